@@ -1,0 +1,1 @@
+"""The context layer for high-throughput, multi-tenant chat platforms."""

@@ -1,0 +1,1 @@
+"""Summarizers, embedders and rerankers."""

@@ -1,0 +1,1 @@
+"""The HTTP API, the proxy and the console."""

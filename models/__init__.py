@@ -1,0 +1,1 @@
+"""Types only: messages, events, policies, contexts and the SQLAlchemy tables."""
