@@ -1,0 +1,167 @@
+"""Requests and replies of the HTTP API."""
+
+from typing import Annotated, Any
+
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from ctxstream.models import limits
+from ctxstream.models.context import Context, ContextOptions
+from ctxstream.models.memory import Fact
+from ctxstream.models.messages import Message
+from ctxstream.models.names import Id, Name
+from ctxstream.models.policy import NamedPolicy
+
+
+class Request(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    pass
+
+
+class Problem(Struct, omit_defaults=True):
+    """RFC 9457 problem details."""
+
+    type: str
+    title: str
+    status: int
+    detail: str
+    field: str | None = None
+
+
+class AppendRequest(Request):
+    messages: Annotated[list[Message], Meta(min_length=1, max_length=limits.BATCH_MESSAGES)]
+    user: Id | None = None
+    policy: Name | None = None
+    context: ContextOptions | None = None
+    wait: bool = True
+    publish: bool = True
+    if_version: Annotated[int, Meta(ge=0, lt=2**31)] | None = None
+
+
+class AppendReply(Struct):
+    version: int
+    context: Context | UnsetType = UNSET
+
+
+class Accepted(Struct):
+    ids: list[str]
+
+
+class Changed(Struct):
+    version: int
+    message: Message | UnsetType = UNSET  # The message as edited, or the one that was retracted.
+
+
+class MessagePage(Struct):
+    messages: list[Message]
+
+
+class SummaryState(Struct):
+    version: int
+    through: int
+    text: str
+    writer: str
+
+
+class ConversationState(Struct, kw_only=True):
+    id: str
+    version: int
+    message_count: int
+    summary: SummaryState | None
+    pending: bool
+    user: str | None
+    policy: str | None
+    updated_at: str
+
+
+class ConversationPage(Struct):
+    conversations: list[ConversationState]
+    next: str | None  # Pass as `after`.
+
+
+class Erased(Struct):
+    conversations: int
+
+
+class PolicyList(Struct):
+    policies: list[NamedPolicy]
+
+
+class Rollout(Request):
+    """Sends `percent` of the users of one policy to the policy `to`."""
+
+    to: Name
+    percent: Annotated[float, Meta(ge=0, le=100)]
+
+
+class FactRequest(Request):
+    key: Id
+    value: Annotated[str, Meta(min_length=1, max_length=4000)]
+    confidence: Annotated[float, Meta(ge=0, le=1)] = 1.0
+
+
+class FactList(Struct):
+    facts: list[Fact]
+
+
+class DocumentRequest(Request):
+    text: str
+    title: Annotated[str, Meta(max_length=1000)] = ""
+
+
+class DocumentInfo(Struct):
+    id: str
+    title: str
+    chunks: int
+    updated_at: str
+    text: str | UnsetType = UNSET
+
+
+class DocumentPage(Struct):
+    documents: list[DocumentInfo]
+    next: str | None
+
+
+class TenantLimits(Request):
+    requests_per_minute: Annotated[int, Meta(ge=1, le=10**12)] = 3_000_000
+    tokens_per_minute: Annotated[int, Meta(ge=1, le=10**15)] = 20_000_000_000
+    concurrent_summaries: Annotated[int, Meta(ge=1, le=10_000)] = 8
+
+
+class TenantRequest(Request):
+    id: Name
+    limits: TenantLimits | None = None
+
+
+class TenantKey(Struct):
+    id: str
+    api_key: str
+    key_id: str
+
+
+class KeyInfo(Struct):
+    key_id: str
+    created_at: str
+
+
+class TenantInfo(Struct):
+    id: str
+    limits: TenantLimits
+    retention_days: float | None
+    keys: list[KeyInfo]
+
+
+class TenantPage(Struct):
+    tenants: list[TenantInfo]
+    next: str | None
+
+
+class Retention(Request):
+    """A conversation is erased once it has been idle for this long. Null keeps conversations."""
+
+    days: Annotated[float, Meta(gt=0, le=100_000)] | None
+
+
+class ExportedConversation(Struct, omit_defaults=True):
+    id: str
+    messages: list[dict[str, Any]]
+    user: str | None = None
+    policy: str | None = None

@@ -1,0 +1,61 @@
+"""Failures that a caller can act on. Their text never quotes a message's content."""
+
+
+class CtxstreamError(Exception):
+    status = 500
+    code = "internal"
+
+    def __init__(self, detail: str, *, field: str | None = None, retry_after: float | None = None) -> None:
+        super().__init__(f"{field}: {detail}" if field else detail)
+        self.detail = detail
+        self.field = field
+        self.retry_after = retry_after
+
+
+class InvalidInput(CtxstreamError):
+    status = 400
+    code = "invalid-input"
+
+
+class Unauthorized(CtxstreamError):
+    status = 401
+    code = "unauthorized"
+
+
+class Forbidden(CtxstreamError):
+    status = 403
+    code = "forbidden"
+
+
+class NotFound(CtxstreamError):
+    status = 404
+    code = "not-found"
+
+
+class Conflict(CtxstreamError):
+    status = 409
+    code = "conflict"
+
+
+class TooLarge(CtxstreamError):
+    status = 413
+    code = "too-large"
+
+
+class DoesNotFit(CtxstreamError):
+    """No valid prompt fits the budget."""
+
+    status = 422
+    code = "does-not-fit"
+
+
+class RateLimited(CtxstreamError):
+    status = 429
+    code = "rate-limited"
+
+
+class Unavailable(CtxstreamError):
+    """The outcome is unknown. Sending the same message ids again is safe."""
+
+    status = 503
+    code = "unavailable"

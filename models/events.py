@@ -1,0 +1,91 @@
+"""The values of `ctx.events` and `ctx.dead-letters`."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from ctxstream.models import limits
+from ctxstream.models.memory import FoundFact, Summary
+from ctxstream.models.messages import Message
+from ctxstream.models.names import Id, Name
+
+Position = Annotated[int, Meta(ge=0, lt=2**31)]
+
+
+class Event(Struct, kw_only=True, tag_field="type", omit_defaults=True):
+    tenant: Name
+    conversation: Id
+    v: Literal[1] = 1  # The format's version; absent means 1.
+    request: Id | None = None  # Names the HTTP request that waits for this event.
+
+
+class MessageAppended(Event, kw_only=True, tag="message-appended"):
+    message: Message
+    user: Id | None = None
+    policy: Name | None = None
+
+
+class MessagesAppended(Event, kw_only=True, tag="messages-appended"):
+    """Several messages, applied all or none."""
+
+    messages: Annotated[list[Message], Meta(min_length=1, max_length=limits.BATCH_MESSAGES)]
+    user: Id | None = None
+    policy: Name | None = None
+    publish: bool = True  # Whether a context goes to `ctx.contexts`.
+    # Applied only if the conversation is at this version: for callers that decided on what they read.
+    if_version: Position | None = None
+
+
+class MessageEdited(Event, kw_only=True, tag="message-edited"):
+    message_id: Id
+    message: Message
+
+
+class MessageRetracted(Event, kw_only=True, tag="message-retracted"):
+    message_id: Id | None = None  # None: the newest message.
+
+
+class ConversationErased(Event, kw_only=True, tag="conversation-erased"):
+    pass
+
+
+class SummaryCommitted(Event, kw_only=True, tag="summary-committed"):
+    basis: Position  # The conversation's version when the summarizer read it.
+    summary: Summary
+    facts: tuple[FoundFact, ...] = ()
+
+
+class MessagesReviewed(Event, kw_only=True, tag="messages-reviewed"):
+    """What an LLM found in messages that no summary covers yet."""
+
+    basis: Position
+    through: Position
+    facts: tuple[FoundFact, ...] = ()
+    important: tuple[Position, ...] = ()
+
+
+AnyEvent = (
+    MessageAppended
+    | MessagesAppended
+    | MessageEdited
+    | MessageRetracted
+    | ConversationErased
+    | SummaryCommitted
+    | MessagesReviewed
+)
+
+
+class DeadLetter(Struct, kw_only=True):
+    id: str
+    reason: str
+    topic: str
+    partition: int
+    offset: int
+    key: str | None
+    value: str | None  # The record's text; bytes that are not UTF-8 appear as backslash escapes.
+    tenant: str | None = None
+    conversation: str | None = None
+
+
+def event_key(tenant: str, conversation: str) -> bytes:
+    return f"{tenant}/{conversation}".encode()

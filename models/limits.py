@@ -1,0 +1,10 @@
+"""The stated limits on input. docs/limits.md lists them for users."""
+
+REQUEST_BYTES = 20 * 1024 * 1024
+BATCH_MESSAGES = 1000
+PAGE_ITEMS = 1000
+ID_LENGTH = 256
+NAME_LENGTH = 64
+NESTING_DEPTH = 64
+JSON_VALUES = 500_000
+BUDGET_TOKENS = 2_000_000

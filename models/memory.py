@@ -1,0 +1,74 @@
+"""What stands in for history: summaries, facts, recalled messages and document chunks."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Quote(Struct, frozen=True, omit_defaults=True):
+    """Verbatim text that a summary carries along: an exact value with a few words around it, or a key message."""
+
+    seq: int
+    text: str
+
+
+class Summary(Struct, frozen=True, omit_defaults=True):
+    version: int
+    through: int  # The seq of the last covered message.
+    text: str
+    writer: str  # The model's name, or `extractive`.
+    values: tuple[Quote, ...] = ()  # Most worth keeping first, as are the key messages.
+    key_messages: tuple[Quote, ...] = ()
+
+
+class FoundFact(Struct, frozen=True, omit_defaults=True):
+    key: str
+    value: str
+    confidence: float
+    seq: int = 0  # The source message.
+
+
+class Fact(Struct, frozen=True):
+    id: int
+    key: str
+    value: str
+    confidence: float
+    created_at: str
+    origin: Literal["caller", "rule", "llm"]
+    conversation: str | None = None
+    seq: int | None = None
+    superseded: bool = False
+
+
+class Chunk(Struct, frozen=True):
+    id: int
+    document: str
+    title: str
+    heading: str
+    text: str
+
+
+class Recalled(Struct, frozen=True):
+    """An earlier message, or an excerpt of a long one, ready to quote."""
+
+    seq: int
+    start: int  # `text` is the message's text[start:end].
+    end: int
+    id: str
+    speaker: str
+    at: int  # Milliseconds since the epoch.
+    text: str
+    tokens: int  # Of `text`, in o200k_base.
+
+
+class Memory(Struct, frozen=True, kw_only=True):
+    """What retrieval found for one input. Each sequence is ordered best first; the assembler takes what fits."""
+
+    core_facts: tuple[Fact, ...] = ()
+    relevant_facts: tuple[Fact, ...] = ()
+    recalled: tuple[Recalled, ...] = ()
+    # The input asks about the past, so recalled messages may take the room of recent ones.
+    recall_first: bool = False
+    chunks: tuple[Chunk, ...] = ()
+    documents_searched: bool = False
+    notes: tuple[str, ...] = ()  # For `blocks`, such as that search fell back to lexical.
