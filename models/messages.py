@@ -13,4 +13,5 @@ Message = Annotated[
     ),
 ]
 
-OWN_KEYS = frozenset({"id", "seq", "created_at", "source", "importance", "pinned", "metadata"})
+# `provider_id` holds the provider's `id` for an item that the caller stores under an id of its own.
+OWN_KEYS = frozenset({"id", "provider_id", "seq", "created_at", "source", "importance", "pinned", "metadata"})
