@@ -1,0 +1,77 @@
+"""How much a message matters when room runs out, by rules for English and Chinese."""
+
+import re
+
+FILLER = 0.1
+ORDINARY = 0.4
+KEY = 0.7
+
+_SCANNED_AT_EACH_END = 600
+_LONGEST_FILLER = 80
+
+_FILLER_WORDS = re.compile(
+    r"""(?:\W|\b(?:
+        ok(?:ay)?|k|thanks?|thank\ you|thx|ty|cheers|so\ much|very\ much|a\ lot|again|many|hi|hello|hey|there|
+        good\ (?:morning|afternoon|evening|night)|(?:good)?bye|see\ (?:you|ya)|later|soon|take\ care|great|cool|nice|
+        good|perfect|awesome|fine|sounds|got\ it|i\ see|understood|noted|alright|all\ right|lol|(?:ha)+h?|hm+|oh|ah|wow|
+        well|you['’]re\ welcome|you\ are\ welcome|no\ problem|no\ worries|my\ pleasure|you\ too|and|
+        have\ a\ (?:good|nice|great|wonderful)\ (?:day|one|night|time)|that['’]?s\ (?:all|it)|that\ is\ all|for\ now|
+        for\ (?:your|the)\ help|how\ are\ you|(?:i\ )?appreciate\ it
+    )\b|
+        不客气|不用客气|别客气|不用谢|没问题|没事了?|知道了|明白了?|了解|收到|好的|好嘞|好吧|[你您]好|早上好|晚上好|晚安|
+        再见|拜拜|非常|十分|谢谢|多谢|感谢|谢了|辛苦了?|麻烦[你您]?了|太好了|很高兴为您服务|[你您]的帮助|
+        祝[你您]\w{0,4}愉快|[你您嗯哦噢哈呵嘿啦呀啊哇好了]
+    )*+""",
+    re.VERBOSE,
+)
+
+# The patterns below read lower-case text.
+INSTRUCTION = re.compile(
+    r"""\b(?:from\ now\ on|going\ forward|make\ sure|remember(?:\ that|\ to|\ this|:|,)|keep\ in\ mind|important:|
+        please\ (?:always|never|only|do\ not|don['’]t|remember|note|avoid)|don['’]t\ (?:ever|forget)|
+        you\ (?:must|should\ (?:always|never))|allergic|my\ allerg|call\ me\ |i(?:['’]d|\ would)?\ prefer|
+        (?:always|never|only|do\ not|don['’]t)\ (?:use|reply|answer|respond|send|call|contact|write|share|mention|
+        include|book|ship|charge|suggest|recommend|delete|email)\b)
+    |记住|记得要|务必|一定要|必须|千万|切记|请勿|请不要|不要再|别再|从现在(?:开始|起)|以后[都请别不]|过敏|忌口|请用|叫我""",
+    re.VERBOSE,
+)
+_PERSONAL = re.compile(
+    r"\bmy (?:\w{1,12} )?(?:name|address|phone|number|e-?mail|birthday|budget|id)\b|\bi live (?:in|at)\b"
+    r"|我叫|我姓|我住在|我的?(?:名字|地址|电话|手机|邮箱|生日|预算)|地址[是为在:：]"
+)
+_EXACT = re.compile(
+    r"[$€£¥￥#] ?\d|\w@\w|[a-z][-_]?\d\d|\d(?:\d\d|[:/.-]\d| ?(?:[ap]\.?m\b|%|dollar|euro|usd|buck|o'clock)"
+    r"|(?:st|nd|rd|th)\b|[元块点号日月年楼室折]| \w{1,20} (?:street|st|road|rd|avenue|ave|lane|drive)\b)"
+    r"|\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.? \d"
+    r"|[一二两三四五六七八九十百千万](?:元|块钱|点[半钟]|月[一二三四五六七八九十])"
+)
+_SOME_DETAIL = re.compile(
+    r"\d|(?:mon|tues|wednes|thurs|fri|satur|sun)day|tomorrow|[明后]天|(?:周|星期)[一二三四五六日天]"
+)
+
+
+def is_filler(text: str) -> bool:
+    """A bare yes or no is not filler: it answers something."""
+    return len(text) <= _LONGEST_FILLER and _FILLER_WORDS.fullmatch(text.lower()) is not None
+
+
+def score(role: str, text: str) -> float:
+    """Only what a user says reaches KEY: assistants and tools are full of numbers that can be asked for again."""
+    if role == "system":
+        return KEY
+    if role == "tool":
+        return ORDINARY
+    if is_filler(text):
+        return 0.0
+    if len(text) > 2 * _SCANNED_AT_EACH_END:
+        text = f"{text[:_SCANNED_AT_EACH_END]}\n{text[-_SCANNED_AT_EACH_END:]}"
+    text = text.lower()
+    if role != "user":
+        return 0.6 if _EXACT.search(text) else ORDINARY
+    if INSTRUCTION.search(text):
+        return 0.9
+    if _PERSONAL.search(text):
+        return 0.85
+    if _EXACT.search(text):
+        return 0.75
+    return 0.55 if _SOME_DETAIL.search(text) else ORDINARY
