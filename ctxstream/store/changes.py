@@ -1,0 +1,93 @@
+"""Tells every worker's caches what changed in Postgres."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import closing, suppress
+from typing import Concatenate, Literal, ParamSpec, TypeVar
+
+import msgspec
+from sqlalchemy import Connection, func, select
+
+from ctxstream.store.database import OUTAGES, Database
+from ctxstream.store.wire import Wire
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+CHANNEL = "ctxstream"
+_QUIET_SECONDS = 2
+log = logging.getLogger(__name__)
+
+
+class Change(msgspec.Struct, frozen=True, array_like=True):
+    """`subject` is the user for `facts` and the document for `documents`; empty means all of the tenant's.
+
+    `tenant` is anything about the tenant, its keys and limits included. `everything` follows a lost connection.
+    """
+
+    kind: Literal["policies", "facts", "documents", "tenant", "owners", "everything"]
+    tenant: str = ""
+    subject: str = ""
+
+    def payload(self) -> str:
+        return msgspec.json.encode(self).decode()
+
+
+def announce(connection: Connection, change: Change) -> None:
+    """Delivered when the transaction commits."""
+    connection.execute(select(func.pg_notify(CHANNEL, change.payload())))
+
+
+class ChangeFeed:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._subscribers: list[Callable[[Change], None]] = []
+        self.connected = asyncio.Event()
+
+    def subscribe(self, subscriber: Callable[[Change], None]) -> None:
+        self._subscribers.append(subscriber)
+
+    def deliver(self, change: Change) -> None:
+        for subscriber in self._subscribers:
+            subscriber(change)
+
+    async def write(
+        self, change: Change, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Runs `work` and announces `change` in one transaction. This worker hears of it before the call returns."""
+
+        def transact(connection: Connection) -> T:
+            result = work(connection, *args, **kwargs)
+            announce(connection, change)
+            return result
+
+        result = await self._database.run(transact)
+        self.deliver(change)
+        return result
+
+    async def run(self) -> None:
+        while True:
+            try:
+                with closing(await Wire.open(self._database, f"LISTEN {CHANNEL}")) as wire:
+                    self.deliver(Change("everything"))
+                    self.connected.set()
+                    await self._listen(wire)
+            except (*OUTAGES, TimeoutError):
+                if self.connected.is_set():
+                    log.warning("Postgres is unavailable")
+                self.connected.clear()
+                await asyncio.sleep(0.25)
+
+    async def _listen(self, wire: Wire) -> None:
+        while True:
+            try:
+                async with asyncio.timeout(_QUIET_SECONDS):
+                    payloads = await wire.notifications()
+            except TimeoutError:
+                async with asyncio.timeout(2 * _QUIET_SECONDS):
+                    await wire.execute(b"SELECT 1")
+                continue
+            for payload in payloads:
+                with suppress(msgspec.DecodeError):  # A later release may announce kinds that we do not know.
+                    self.deliver(msgspec.json.decode(payload, type=Change))

@@ -1,0 +1,251 @@
+"""The Postgres schema.
+
+Users' text is stored as JSON in `text` columns or as `bytea`, because `text` and `jsonb` refuse a raw NUL.
+"""
+
+from typing import Any
+
+from pgvector.sqlalchemy import VECTOR
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    DateTime,
+    Float,
+    ForeignKey,
+    Identity,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    PrimaryKeyConstraint,
+    Table,
+    Text,
+    Uuid,
+    false,
+    func,
+    text,
+)
+from sqlalchemy.dialects.postgresql import JSONB
+
+metadata = MetaData()
+
+
+def _required(name: str, kind: Any, *arguments: Any, **options: Any) -> Column[Any]:
+    return Column(name, kind, *arguments, nullable=False, **options)
+
+
+def _now(name: str) -> Column[Any]:
+    return _required(name, DateTime(timezone=True), server_default=func.now())
+
+
+def _counter(name: str, kind: Any = Integer) -> Column[Any]:
+    return _required(name, kind, server_default="0")
+
+
+# One row per partition of `ctx.events`. The number of rows decides where a conversation belongs.
+partitions = Table(
+    "partitions",
+    metadata,
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    _counter("epoch", BigInteger),
+    _counter("next_offset", BigInteger),
+    _counter("published_offset", BigInteger),  # Every context owed for an earlier record has reached Kafka.
+    Column("owner", Text),  # The URL of the worker that claimed it last.
+    Column("topic_id", Text),
+)
+
+tenants = Table(
+    "tenants",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _required("limits", JSONB, server_default="{}"),
+    Column("retention_days", Float),
+    _now("created_at"),
+)
+
+api_keys = Table(
+    "api_keys",
+    metadata,
+    Column("hash", LargeBinary, primary_key=True),
+    _required("tenant", Text, ForeignKey("tenants.id", ondelete="CASCADE"), index=True),
+    _required("key_id", Text),
+    _now("created_at"),
+)
+
+# Append-only, since manifests name a version.
+policies = Table(
+    "policies",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("version", Integer, primary_key=True),
+    _required("settings", Text),
+    _now("created_at"),
+)
+
+rollouts = Table(
+    "rollouts",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("policy", Text, primary_key=True),
+    _required("target", Text),
+    _required("percent", Float),
+)
+
+# Columns that change on every flush stay out of indexes, so that updates stay on their page.
+conversations = Table(
+    "conversations",
+    metadata,
+    Column("key", Uuid, primary_key=True),
+    _required("tenant", Text),
+    Column("id", Text),  # Null once erased.
+    Column("user_id", Text),
+    Column("policy", Text),
+    _required("version", Integer),
+    _required("message_count", Integer),
+    _required("chain", LargeBinary),
+    _required("head", LargeBinary),
+    _counter("summary_version"),
+    _counter("summarized_through"),  # The watermark.
+    _now("updated_at"),
+    Index("conversations_by_id", "tenant", "id"),
+    Index("conversations_by_user", "tenant", "user_id", postgresql_where=text("user_id IS NOT NULL")),
+    postgresql_with={"fillfactor": 70},
+)
+
+# The permanent record, hash-chained per conversation. A message is its `append` row and any later rows of its seq.
+events = Table(
+    "events",
+    metadata,
+    _required("conversation", Uuid),
+    _required("at", BigInteger),  # Kafka's log time, in milliseconds.
+    _required("seq", Integer),  # 0 where the event concerns no single message.
+    _required("version", Integer),
+    _required("tokens", Integer),
+    _required("kind", Text),
+    Column("message_id", Text(collation="C")),
+    Column("attributes", Text),  # The user and policy, where this event set them.
+    _required("hash", LargeBinary),
+    Column("body", Text),
+    PrimaryKeyConstraint("conversation", "seq", "version"),
+    Index("events_by_message", "conversation", "message_id", unique=True, postgresql_where=text("kind = 'append'")),
+)
+
+# Large messages, and the tools and input that callers sent with a request for a context.
+blobs = Table(
+    "blobs",
+    metadata,
+    Column("conversation", Uuid, primary_key=True),
+    Column("digest", Text, primary_key=True),
+    _required("tenant", Text),
+    _required("body", Text),
+)
+
+summaries = Table(
+    "summaries",
+    metadata,
+    Column("conversation", Uuid, primary_key=True),
+    Column("version", Integer, primary_key=True),
+    _required("through", Integer),
+    _required("body", Text),
+    _required("outdated", Boolean, server_default=false()),  # A message that it covers has changed.
+    _now("created_at"),
+)
+
+# A finished job is its own outbox: it holds its event until the window agent has folded it.
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("conversation", Uuid, primary_key=True),
+    Column("kind", Text, primary_key=True),
+    _required("tenant", Text),
+    _required("basis", Integer),
+    _required("through", Integer),
+    _required("policy", Text),
+    _required("policy_version", Integer),
+    _now("not_before"),  # The end of a lease, or of the wait before a retry.
+    Column("lease", Uuid),
+    _counter("failures"),
+    Column("outbox", Text),
+    Index("jobs_by_time", "not_before"),
+)
+
+contexts = Table(
+    "contexts",
+    metadata,
+    _required("conversation", Uuid),
+    _required("at", BigInteger),
+    _required("version", Integer),
+    _required("digest", LargeBinary),
+    _required("manifest", LargeBinary),
+    PrimaryKeyConstraint("conversation", "version", "digest"),
+)
+
+dead_letters = Table(
+    "dead_letters",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("tenant", Text, index=True),
+    Column("conversation", Uuid, index=True),
+    Column("user_id", Text),
+    _required("letter", Text),  # A DeadLetter, as JSON.
+    _required("value", LargeBinary),  # The record, byte for byte.
+    _now("created_at"),
+)
+
+# Append-only, since manifests name facts. The current value of a key is its newest row that is not withdrawn.
+facts = Table(
+    "facts",
+    metadata,
+    Column("id", BigInteger, Identity(), primary_key=True),
+    _required("tenant", Text),
+    _required("user_id", Text),
+    _required("key", LargeBinary),  # UTF-8, as is the value.
+    _required("value", LargeBinary),
+    _required("confidence", Float),
+    _required("origin", Text),
+    Column("conversation", Uuid, index=True),
+    Column("seq", Integer),
+    _required("withdrawn", Boolean, server_default=false()),  # Its source message was edited or retracted.
+    _now("created_at"),
+    Index("facts_by_user", "tenant", "user_id"),
+)
+
+documents = Table(
+    "documents",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    _required("title", LargeBinary),
+    _required("text", LargeBinary),
+    _now("updated_at"),
+)
+
+chunks = Table(
+    "chunks",
+    metadata,
+    Column("id", BigInteger, Identity(), primary_key=True),
+    _required("tenant", Text),
+    _required("document", Text),
+    _required("body", Text),  # Title, heading and text, as JSON.
+    _required("retired", Boolean, server_default=false()),  # Replaced, and kept for past contexts.
+    Index("chunks_by_document", "tenant", "document"),
+)
+
+# The embedding of a message (conversation and seq) or of a chunk.
+vectors = Table(
+    "vectors",
+    metadata,
+    Column("id", BigInteger, Identity(), primary_key=True),
+    _required("tenant", Text),
+    _required("model", Text),
+    Column("conversation", Uuid, ForeignKey("conversations.key", ondelete="CASCADE")),
+    Column("seq", Integer),
+    Column("chunk", BigInteger, ForeignKey("chunks.id", ondelete="CASCADE"), index=True),
+    _required("embedding", VECTOR()),
+    Index("vectors_by_message", "conversation", "seq"),
+)
+
+# An erased conversation keeps its row in `conversations`; its rows in these tables are deleted.
+CONVERSATION_TABLES = (events, blobs, summaries, jobs, contexts, dead_letters, facts, vectors)
