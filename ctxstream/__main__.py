@@ -1,0 +1,3 @@
+from ctxstream.cli.main import app
+
+app(prog_name="ctxstream")

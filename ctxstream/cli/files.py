@@ -1,0 +1,73 @@
+"""Reads the files that people hand to commands."""
+
+import gzip
+import json
+import tomllib
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import TextIOWrapper
+from pathlib import Path
+from typing import IO, Any
+
+from ctxstream.models import limits
+from ctxstream.models.errors import CtxstreamError, InvalidInput, TooLarge
+
+
+@contextmanager
+def located(place: object) -> Iterator[None]:
+    """Puts a file's name or a line's number before any error about its content."""
+    try:
+        yield
+    except CtxstreamError as error:
+        raise type(error)(f"{place}: {error}") from None
+    except UnicodeDecodeError:
+        raise InvalidInput(f"{place}: not UTF-8 text; save the file with the encoding UTF-8") from None
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InvalidInput(f"{place}: not a whole gzip file ({error})") from None
+    except RecursionError:
+        raise InvalidInput(f"{place}: nested too deeply") from None
+
+
+def as_text(file: IO[bytes], path: Path) -> IO[str]:
+    if path.suffix.lower() == ".gz":
+        return gzip.open(file, "rt", encoding="utf-8-sig")
+    return TextIOWrapper(file, encoding="utf-8-sig")
+
+
+def read_text(path: Path) -> str:
+    with path.open("rb") as file:
+        text = as_text(file, path).read(limits.REQUEST_BYTES + 1)
+    if len(text) > limits.REQUEST_BYTES:
+        raise TooLarge(f"the limit is {limits.REQUEST_BYTES:,} bytes")
+    if "\0" in text:
+        raise InvalidInput("not UTF-8 text; save the file with the encoding UTF-8")
+    return text
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        raise InvalidInput("a JSON object has the same key twice")
+    return members
+
+
+def parse_json(text: str, first_line: int = 1) -> Any:
+    try:
+        return json.loads(text, object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        line = first_line + error.lineno - 1
+        raise InvalidInput(f"line {line}, column {error.colno}: not valid JSON ({error.msg})") from None
+    except (InvalidInput, ValueError) as error:
+        raise InvalidInput(f"line {first_line}: {error}") from None
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    text = read_text(path)
+    try:
+        settings = tomllib.loads(text) if path.suffix.lower() == ".toml" else parse_json(text)
+    except tomllib.TOMLDecodeError as error:
+        raise InvalidInput(f"not valid TOML: {error}") from None
+    if not isinstance(settings, dict):
+        raise InvalidInput('expected an object of settings, such as {"mode": "summary"}')
+    return settings

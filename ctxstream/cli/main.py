@@ -1,0 +1,64 @@
+"""The `ctxstream` command. Command modules import what is heavy inside their functions, to keep `--help` quick."""
+
+from typing import Any
+
+from typer import Exit, Typer
+from typer.core import TyperGroup
+
+from ctxstream.cli import context, demo, documents, erase, policy, tail, tenant, transfer, up
+from ctxstream.cli.terminal import err, say
+from ctxstream.models.errors import CtxstreamError
+from ctxstream.settings import SettingsError
+
+# By name, because importing these libraries would slow every command.
+_OUTAGES = {
+    "kafka.errors.KafkaError": "Kafka",
+    "aiokafka.errors.KafkaError": "Kafka",
+    "psycopg2.OperationalError": "Postgres",
+    "sqlalchemy.exc.OperationalError": "Postgres",
+}
+
+
+def _explain(error: Exception) -> str | None:
+    """None for a bug, which keeps its traceback."""
+    if isinstance(error, CtxstreamError | SettingsError):
+        return str(error)
+    if isinstance(error, OSError) and not isinstance(error, BrokenPipeError):
+        return f"{error.filename}: {error.strerror}" if error.filename else str(error) or type(error).__name__
+    for kind in type(error).__mro__:
+        if server := _OUTAGES.get(f"{kind.__module__}.{kind.__name__}"):
+            # SQLAlchemy's own text would add the statement's parameters.
+            return f"{server} cannot be used: " + " ".join(str(getattr(error, "orig", error)).split())
+    return None
+
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            if (explanation := _explain(error)) is None:
+                raise
+            say(f"Error: {explanation}", "red", to=err)
+            raise Exit(1) from None
+
+
+app = Typer(
+    cls=_Commands,
+    help="The context layer for high-throughput, multi-tenant chat platforms.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+app.command()(demo.demo)
+app.command()(up.up)
+app.command("import")(transfer.import_)
+app.command()(transfer.export)
+app.command()(context.context)
+app.command()(tail.tail)
+app.command()(erase.erase)
+app.add_typer(tenant.app, name="tenant")
+app.add_typer(policy.app, name="policy")
+app.add_typer(documents.app, name="documents")

@@ -1,0 +1,93 @@
+"""The asynchronous client, on aiohttp, which is imported on first use because that takes a fifth of a second."""
+
+import asyncio
+from functools import cached_property
+from typing import TYPE_CHECKING, Self, TypeVar
+
+from ctxstream.client.exchange import CONNECT_SECONDS, NoReply, Reply, Request, Steps
+from ctxstream.client.operations import Operations
+
+if TYPE_CHECKING:
+    from aiohttp import ClientSession
+
+T = TypeVar("T")
+
+_CONNECTIONS = 512
+
+
+class AsyncClient(Operations):
+    """Has the methods of `Client`, awaited. One instance may serve several event loops."""
+
+    async def run(self, steps: Steps[T]) -> T:
+        outcome: Reply | NoReply | None = None
+        while True:
+            try:
+                step = steps.send(outcome)
+            except StopIteration as finished:
+                result: T = finished.value
+                return result
+            if isinstance(step, Request):
+                outcome = await self._send(step)
+            else:
+                await asyncio.sleep(step)
+
+    @cached_property
+    def _sessions(self) -> dict[asyncio.AbstractEventLoop, tuple["ClientSession", asyncio.Task[None]]]:
+        return {}
+
+    def _session(self) -> "ClientSession":
+        loop = asyncio.get_running_loop()
+        if loop not in self._sessions:
+            import aiohttp
+
+            connector = aiohttp.TCPConnector(limit=_CONNECTIONS)
+            session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
+            self._sessions[loop] = session, loop.create_task(self._close_when_cancelled(loop))
+        return self._sessions[loop][0]
+
+    async def _close_when_cancelled(self, loop: asyncio.AbstractEventLoop) -> None:
+        # `asyncio.run` cancels what is left, so a loop's connections end with the loop.
+        try:
+            await loop.create_future()
+        except asyncio.CancelledError:
+            await self._sessions.pop(loop)[0].close()
+
+    async def _send(self, request: Request) -> Reply | NoReply:
+        import aiohttp
+        from yarl import URL
+
+        streaming = False
+        try:
+            async with self._session().request(
+                request.method,
+                URL(request.server + request.target, encoded=True),
+                data=request.body,
+                headers=request.headers,
+                allow_redirects=False,
+                timeout=aiohttp.ClientTimeout(
+                    total=None if request.sink else request.timeout,
+                    sock_connect=CONNECT_SECONDS,
+                    sock_read=request.timeout if request.sink else None,
+                ),
+            ) as response:
+                if request.sink and response.status == 200:
+                    streaming = True
+                    async for piece in response.content.iter_any():
+                        request.sink(piece)
+                    return Reply(200, b"", None)
+                return Reply(response.status, await response.read(), response.headers.get("Retry-After"))
+        except (aiohttp.ClientError, TimeoutError) as error:
+            sent = not isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
+            untrusted = isinstance(error, aiohttp.ClientConnectorCertificateError)
+            return NoReply(str(error) or "timed out", sent=sent, final=streaming or untrusted)
+
+    async def close(self) -> None:
+        if opened := self._sessions.get(asyncio.get_running_loop()):
+            opened[1].cancel()
+            await asyncio.wait([opened[1]])
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
