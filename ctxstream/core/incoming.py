@@ -1,0 +1,65 @@
+"""Turns a record of `ctx.events` into what the fold needs: checked, encoded and counted, once."""
+
+from typing import Any
+
+import msgspec
+
+from ctxstream.core.entry import Entry, make_entry
+from ctxstream.core.message import check_message
+from ctxstream.models import codec
+from ctxstream.models.errors import InvalidInput
+from ctxstream.models.events import AnyEvent, MessageAppended, MessageEdited, MessagesAppended
+from ctxstream.models.names import Id
+from ctxstream.models.record import BLOB_KEY
+
+
+class Reference(msgspec.Struct):
+    digest: str = msgspec.field(name=BLOB_KEY)
+    tokens: int
+
+
+class Draft(msgspec.Struct):
+    """A message that has no seq yet. A large one has no entry until its blob is read."""
+
+    id: str
+    body: bytes
+    entry: Entry | None
+    reference: Reference | None = None
+
+
+class Incoming(msgspec.Struct):
+    event: AnyEvent
+    at: int
+    drafts: list[Draft]
+
+
+def read_event(value: bytes, at: int, origin: str) -> Incoming:
+    """`origin` names the record, and gives messages without an id the same one on every delivery."""
+    event: AnyEvent = codec.decode(value, AnyEvent)
+    if isinstance(event, MessageAppended):
+        return Incoming(event, at, [_draft(event.message, "message", at, origin)])
+    if isinstance(event, MessagesAppended):
+        drafts = [_draft(each, f"messages[{n}]", at, f"{origin}.{n}") for n, each in enumerate(event.messages)]
+        return Incoming(event, at, drafts)
+    if isinstance(event, MessageEdited) and BLOB_KEY in event.message:
+        return Incoming(event, at, [_draft(event.message, "message", at, event.message_id)])
+    return Incoming(event, at, [])
+
+
+def entry_from(body: bytes, message_id: str, at: int, tokens: int | None, *, seq: int = 0, version: int = 0) -> Entry:
+    return make_entry(msgspec.json.decode(body), body, seq=seq, id=message_id, version=version, at=at, tokens=tokens)
+
+
+def _draft(message: dict[str, Any], field: str, at: int, fallback_id: str) -> Draft:
+    if BLOB_KEY in message:
+        reference: Reference = codec.convert(message, Reference, field)
+        if not reference.digest.isalnum() or not 0 <= reference.tokens < 2**31:
+            raise InvalidInput("not a reference to a stored message", field=field)
+        return Draft(codec.convert(message.get("id", fallback_id), Id, field), codec.encode(reference), None, reference)
+    check_message(message, field)
+    given_id = message.pop("id", None)
+    message.pop("seq", None)
+    message_id = given_id or fallback_id
+    body = codec.encode(message)
+    entry = make_entry(message, body, seq=0, id=message_id, version=0, at=at)
+    return Draft(message_id, body, entry)

@@ -1,0 +1,76 @@
+"""Packs a prompt's decisions into a manifest, and wraps its payload as a context."""
+
+import zlib
+from typing import Any
+
+import msgspec
+
+from ctxstream.core.assembly import Prompt
+from ctxstream.core.keys import digest
+from ctxstream.models.codec import encode
+from ctxstream.models.context import ContextOptions
+from ctxstream.models.manifest import Manifest
+from ctxstream.models.policy import NamedPolicy
+
+FORMAT_VERSION = 1
+NO_OPTIONS = ContextOptions()
+# Tools rarely change between requests and input always does, so each is a blob of its own.
+_BULKY_OPTIONS = ("tools", "tool_choice", "response_format", "input", "attachments", "documents")
+
+pack = msgspec.msgpack.Encoder().encode
+unpack = msgspec.msgpack.Decoder(Manifest).decode
+
+
+def describe(prompt: Prompt, policy: NamedPolicy, options: ContextOptions) -> tuple[Manifest, dict[str, bytes]]:
+    """The manifest, and the blobs that it refers to."""
+    small, blobs = (b"", {}) if options == NO_OPTIONS else _split_options(options)
+    used = prompt.used
+    spans = [(quote.seq, quote.start, quote.end) for quote in used.recalled]
+    manifest = Manifest(
+        FORMAT_VERSION,
+        policy.name,
+        policy.version,
+        prompt.layout,
+        prompt.history_tokens,
+        prompt.trimmed_tokens,
+        prompt.repeated_tokens,
+        prompt.overflowed,
+        small,
+        tuple(blobs),
+        tuple([fact.id for fact in used.core_facts]),
+        tuple([fact.id for fact in used.relevant_facts]),
+        zlib.compress(pack(spans), 1, -9) if spans else b"",
+        used.recall_first,
+        tuple([chunk.id for chunk in used.chunks]),
+        used.documents_searched,
+        used.notes,
+    )
+    return manifest, blobs
+
+
+def recalled_spans(manifest: Manifest) -> list[tuple[int, int, int]]:
+    if not manifest.recalled:
+        return []
+    return msgspec.msgpack.decode(zlib.decompress(manifest.recalled, -9), type=list[tuple[int, int, int]])
+
+
+def restore_options(manifest: Manifest, blobs: dict[str, bytes]) -> ContextOptions:
+    fields: dict[str, Any] = {}
+    for part in (manifest.options or b"{}", *(blobs[name] for name in manifest.option_blobs)):
+        fields |= msgspec.json.decode(part)
+    return msgspec.convert(fields, ContextOptions)
+
+
+def context_json(context_id: str, conversation: str, version: int, payload: bytes) -> bytes:
+    return b'{"id":"%b","conversation":%b,"version":%d,%b}' % (
+        context_id.encode(),
+        encode(conversation),
+        version,
+        payload,
+    )
+
+
+def _split_options(options: ContextOptions) -> tuple[bytes, dict[str, bytes]]:
+    parts = [encode({name: value}) for name in _BULKY_OPTIONS if (value := getattr(options, name))]
+    small = ContextOptions(budget=options.budget, format=options.format, model=options.model)
+    return encode(small), {digest(part).hex(): part for part in parts}

@@ -1,0 +1,142 @@
+"""Reads messages from the record, as they are now or as they were at a version."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+from uuid import UUID
+
+import msgspec
+from sqlalchemy import Connection, text, tuple_
+
+from ctxstream.core.effects import Stored
+from ctxstream.core.entry import Entry
+from ctxstream.core.incoming import Reference, entry_from
+from ctxstream.models.errors import NotFound
+from ctxstream.models.memory import Summary
+from ctxstream.models.record import BLOB_PREFIX
+from ctxstream.models.tables import blobs, summaries
+
+NEWEST = 2**31 - 1
+
+Span = tuple[UUID, int, int]  # A conversation, and the first and last seq.
+
+_SPANS = text("""
+    SELECT span.n, e.seq, e.version, e.kind, e.message_id, e.at, e.tokens, e.body
+    FROM unnest(CAST(:keys AS uuid[]), CAST(:firsts AS int[]), CAST(:lasts AS int[]))
+        WITH ORDINALITY AS span(key, first, last, n)
+    CROSS JOIN LATERAL (
+        SELECT * FROM events
+        WHERE conversation = span.key AND seq BETWEEN greatest(span.first, 1) AND span.last AND version <= :version
+        ORDER BY seq, version
+    ) e
+""")
+_SEQS_OF_IDS = text("""
+    SELECT wanted.key, e.seq
+    FROM unnest(CAST(:keys AS uuid[]), CAST(:ids AS text[])) AS wanted(key, id)
+    CROSS JOIN LATERAL (
+        SELECT seq FROM events WHERE conversation = wanted.key AND message_id = wanted.id AND kind = 'append' LIMIT 1
+    ) e
+""")
+_LAST_SEQ = text("SELECT coalesce(max(seq), 0) FROM events WHERE conversation = :key")
+
+
+def read_entries(connection: Connection, key: UUID, first: int, last: int, version: int = NEWEST) -> list[Entry]:
+    """The unretracted messages with a seq from `first` to `last`, in order."""
+    return current_entries(read_spans(connection, [(key, first, last)], version)[key])
+
+
+def read_seqs(connection: Connection, key: UUID, seqs: Iterable[int], version: int = NEWEST) -> dict[int, Entry]:
+    stored = read_spans(connection, spans_of(key, seqs), version)[key]
+    return {entry.seq: entry for entry in current_entries(stored)}
+
+
+def read_ids(connection: Connection, wanted: Collection[tuple[UUID, str]]) -> dict[UUID, dict[str, Stored]]:
+    arrays = {"keys": [key for key, _ in wanted], "ids": [message_id for _, message_id in wanted]}
+    seqs: dict[UUID, list[int]] = defaultdict(list)
+    for key, seq in connection.execute(_SEQS_OF_IDS, arrays):
+        seqs[key].append(seq)
+    return read_spans(connection, [span for key in seqs for span in spans_of(key, seqs[key])])
+
+
+def read_page(connection: Connection, key: UUID, after: int, limit: int) -> list[Entry]:
+    """The first `limit` unretracted messages after a seq."""
+    entries: list[Entry] = []
+    end = last_seq(connection, key)
+    while len(entries) < limit and after < end:
+        last = min(after + max(limit - len(entries), 16), end)
+        entries += read_entries(connection, key, after + 1, last)
+        after = last
+    return entries[:limit]
+
+
+def read_newest(connection: Connection, key: UUID, count: int) -> list[Entry]:
+    """The last `count` unretracted messages, in order."""
+    entries: list[Entry] = []
+    last, step = last_seq(connection, key), count
+    while len(entries) < count and last > 0:
+        entries[:0] = read_entries(connection, key, last - step + 1, last)
+        last, step = last - step, min(2 * step, 1000)
+    return entries[-count:]
+
+
+def last_seq(connection: Connection, key: UUID) -> int:
+    return int(connection.scalar(_LAST_SEQ, {"key": key}))
+
+
+def read_spans(connection: Connection, spans: Sequence[Span], version: int = NEWEST) -> dict[UUID, dict[str, Stored]]:
+    """Each conversation's messages by id, retracted ones too."""
+    found: dict[UUID, dict[str, Stored]] = defaultdict(dict)
+    if not spans:
+        return found
+    keys, firsts, lasts = map(list, zip(*spans, strict=True))
+    arguments: dict[str, Any] = {"keys": keys, "firsts": firsts, "lasts": lasts, "version": version}
+    for n, seq, written, kind, message_id, at, tokens, recorded in connection.execute(_SPANS, arguments).all():
+        key = spans[n - 1][0]
+        messages = found[key]
+        if kind == "retract":
+            messages[message_id].current = None
+            continue
+        body = _resolve(connection, key, recorded.encode())
+        if kind == "append":
+            messages[message_id] = Stored(seq, body, entry_from(body, message_id, at, tokens, seq=seq, version=written))
+        elif earlier := messages[message_id].current:
+            messages[message_id].current = entry_from(body, message_id, earlier.at, tokens, seq=seq, version=written)
+    return found
+
+
+def current_entries(stored: dict[str, Stored]) -> list[Entry]:
+    return sorted((each.current for each in stored.values() if each.current), key=lambda entry: entry.seq)
+
+
+def spans_of(key: UUID, seqs: Iterable[int]) -> list[Span]:
+    spans: list[Span] = []
+    for seq in sorted(set(seqs)):
+        if spans and spans[-1][2] == seq - 1:
+            spans[-1] = (key, spans[-1][1], seq)
+        else:
+            spans.append((key, seq, seq))
+    return spans
+
+
+def read_blobs(connection: Connection, key: UUID, digests: Collection[str]) -> dict[str, bytes]:
+    if not digests:
+        return {}
+    query = blobs.select().where(blobs.c.conversation == key, blobs.c.digest.in_(digests))
+    return {row.digest: row.body.encode() for row in connection.execute(query)}
+
+
+def read_summaries(connection: Connection, wanted: Collection[tuple[UUID, int]]) -> dict[UUID, Summary]:
+    """One version of each conversation's summary."""
+    if not wanted:
+        return {}
+    query = summaries.select().where(tuple_(summaries.c.conversation, summaries.c.version).in_(wanted))
+    return {row.conversation: msgspec.json.decode(row.body, type=Summary) for row in connection.execute(query)}
+
+
+def _resolve(connection: Connection, key: UUID, body: bytes) -> bytes:
+    if not body.startswith(BLOB_PREFIX):
+        return body
+    digest = msgspec.json.decode(body, type=Reference).digest
+    if not (found := read_blobs(connection, key, [digest])):
+        raise NotFound("the message was erased")
+    return found[digest]

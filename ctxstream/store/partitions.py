@@ -1,0 +1,47 @@
+"""Who owns each partition of `ctx.events`, and how far it has been folded."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from sqlalchemy import Connection, func, select
+from sqlalchemy.dialects.postgresql import insert
+
+from ctxstream.models.tables import partitions
+from ctxstream.store.changes import Change, announce
+
+
+class PartitionRow(NamedTuple):
+    number: int
+    epoch: int
+    next_offset: int
+    published_offset: int
+    owner: str | None
+    topic_id: str | None
+
+
+def create_partitions(connection: Connection, count: int) -> None:
+    connection.execute(insert(partitions).on_conflict_do_nothing(), [{"number": number} for number in range(count)])
+
+
+def count_partitions(connection: Connection) -> int:
+    return connection.scalar(select(func.count()).select_from(partitions)) or 0
+
+
+def read_partitions(connection: Connection) -> list[PartitionRow]:
+    return [PartitionRow(*row) for row in connection.execute(partitions.select().order_by(partitions.c.number))]
+
+
+def claim_partitions(connection: Connection, numbers: Collection[int], owner: str | None) -> list[PartitionRow]:
+    """Moves each epoch on, so that no earlier owner can write.
+
+    The epoch follows the clock where it can, so that one handed out before a restore from backup is not used again.
+    """
+    wanted = partitions.c.number.in_(numbers)
+    connection.execute(select(partitions.c.number).where(wanted).order_by(partitions.c.number).with_for_update())
+    epoch = func.greatest(partitions.c.epoch + 1, func.extract("epoch", func.now()) * 1000)
+    claimed = connection.execute(
+        partitions.update().where(wanted).values(epoch=epoch, owner=owner).returning(partitions)
+    )
+    rows = [PartitionRow(*row) for row in claimed]
+    announce(connection, Change("owners"))
+    return rows

@@ -1,0 +1,98 @@
+"""Loads conversations into memory, with what the events at hand need to know of the record."""
+
+from collections.abc import Collection, Iterable, Sequence
+from uuid import UUID
+
+import msgspec
+from sqlalchemy import Connection, text
+
+from ctxstream.core.conversation import REMEMBERED_IDS, Conversation, Head
+from ctxstream.core.effects import ConversationEffects, Stored
+from ctxstream.core.incoming import Incoming
+from ctxstream.core.manifests import unpack
+from ctxstream.core.window import Window
+from ctxstream.models.events import MessageEdited, MessageRetracted
+from ctxstream.store import history
+
+decode_head = msgspec.msgpack.Decoder(Head).decode
+
+_HEADS = text("""
+    SELECT c.*,
+        (SELECT string_agg(message_id, E'\\n') FROM (
+            SELECT message_id FROM events WHERE conversation = c.key AND kind = 'append' AND c.message_count <= :most
+        ) ids) AS ids,
+        (SELECT manifest FROM contexts WHERE conversation = c.key ORDER BY version DESC, at DESC LIMIT 1) AS manifest
+    FROM conversations c WHERE key = ANY(CAST(:keys AS uuid[]))
+""")
+
+
+def load_conversations(connection: Connection, blank: Collection[Conversation]) -> None:
+    """Fills in those that Postgres has."""
+    by_key = {conversation.key: conversation for conversation in blank}
+    heads: dict[UUID, Head] = {}
+    for row in connection.execute(_HEADS, {"keys": list(by_key), "most": REMEMBERED_IDS}).all():
+        conversation = by_key[row.key]
+        head = heads[row.key] = decode_head(row.head)
+        conversation.exists = row.id is not None
+        conversation.user, conversation.policy = row.user_id, row.policy
+        conversation.version, conversation.message_count = row.version, row.message_count
+        conversation.chain, conversation.progress = bytes(row.chain), head.progress
+        remembered = head.progress.last_seq <= REMEMBERED_IDS
+        conversation.id_hashes = set(map(hash, (row.ids or "").split("\n"))) if remembered else None
+        if row.manifest:
+            manifest = unpack(row.manifest)
+            layout = manifest.layout
+            conversation.layouts[manifest.policy, manifest.policy_version, layout.budget, layout.format] = layout
+
+    spans: list[history.Span] = []
+    for key, head in heads.items():
+        first_seq = head.window.first_seq
+        spans += history.spans_of(key, (seq for seq in head.window.held if seq < first_seq))
+        spans.append((key, first_seq, history.NEWEST))
+    messages = history.read_spans(connection, spans)
+    versions = [(key, head.window.summary_version) for key, head in heads.items() if head.window.summary_version]
+    summaries = history.read_summaries(connection, versions)
+    for key, head in heads.items():
+        by_key[key].window = Window.restore(head.window, history.current_entries(messages[key]), summaries.get(key))
+
+
+class Lookups:
+    """What some events refer to and memory cannot answer: known ids, the newest messages, and blobs."""
+
+    def __init__(self, events: Iterable[tuple[Incoming, ConversationEffects]]) -> None:
+        self._effects: dict[UUID, ConversationEffects] = {}
+        self._ids: set[tuple[UUID, str]] = set()
+        self._retractions: dict[UUID, int] = {}
+        self._blobs: dict[UUID, list[str]] = {}
+        for incoming, effects in events:
+            self._note(incoming, effects)
+
+    def __bool__(self) -> bool:
+        return bool(self._effects)
+
+    def read(self, connection: Connection) -> None:
+        for key, count in self._retractions.items():
+            newest = history.read_newest(connection, key, count)
+            self._ids.update((key, entry.id) for entry in newest)
+        found: dict[UUID, dict[str, Stored]] = history.read_ids(connection, self._ids) if self._ids else {}
+        for key, messages in found.items():
+            self._effects[key].known.update(messages)
+        for key, digests in self._blobs.items():
+            self._effects[key].known_blobs.update(history.read_blobs(connection, key, digests))
+
+    def _note(self, incoming: Incoming, effects: ConversationEffects) -> None:
+        conversation, event = effects.conversation, incoming.event
+        key = conversation.key
+        ids: Sequence[str] = [draft.id for draft in incoming.drafts if conversation.may_hold(draft.id)]
+        if isinstance(event, MessageEdited | MessageRetracted):
+            ids = [event.message_id] if event.message_id else []
+            self._effects[key] = effects
+            if isinstance(event, MessageRetracted):
+                self._retractions[key] = self._retractions.get(key, 0) + 1
+        for message_id in ids:
+            self._ids.add((key, message_id))
+            self._effects[key] = effects
+        for draft in incoming.drafts:
+            if draft.reference:
+                self._blobs.setdefault(key, []).append(draft.reference.digest)
+                self._effects[key] = effects

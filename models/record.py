@@ -1,0 +1,56 @@
+"""The rows of a conversation's permanent record."""
+
+from typing import Literal
+from uuid import UUID
+
+from msgspec import Struct
+
+EventKind = Literal["append", "edit", "retract", "summary", "review", "erase"]
+
+# A large message travels and is recorded as `{"$blob": digest, "tokens": count}`; `blobs` holds its body.
+BLOB_KEY = "$blob"
+BLOB_PREFIX = b'{"$blob":'
+
+
+class EventRow(Struct, gc=False):
+    conversation: UUID
+    version: int
+    kind: EventKind
+    seq: int
+    at: int
+    message_id: str = ""
+    body: bytes = b""
+    tokens: int = 0
+    attributes: bytes = b""  # Attributes, as JSON.
+    hash: bytes = b""
+
+
+class Attributes(Struct, omit_defaults=True):
+    """What an append changed besides the messages."""
+
+    user: str | None = None
+    policy: str | None = None
+    system: int = 0  # This many messages, from this one on, replace the system text.
+
+
+class Job(Struct, frozen=True):
+    conversation: UUID
+    kind: Literal["summary", "review"]
+    tenant: str
+    basis: int  # The conversation's version when the job was requested.
+    through: int
+    policy: str
+    policy_version: int
+    delay: float = 0.0
+
+
+class FactRow(Struct, frozen=True):
+    tenant: str
+    user: str
+    conversation: UUID
+    seq: int
+    key: str
+    value: str
+    confidence: float
+    origin: Literal["rule", "llm"]
+    at: int
