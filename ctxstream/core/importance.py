@@ -5,6 +5,7 @@ import re
 FILLER = 0.1
 ORDINARY = 0.4
 KEY = 0.7
+EXACT = 0.75  # A user gave an exact value, and nothing more.
 
 _SCANNED_AT_EACH_END = 600
 _LONGEST_FILLER = 80
@@ -73,5 +74,5 @@ def score(role: str, text: str) -> float:
     if _PERSONAL.search(text):
         return 0.85
     if _EXACT.search(text):
-        return 0.75
+        return EXACT
     return 0.55 if _SOME_DETAIL.search(text) else ORDINARY

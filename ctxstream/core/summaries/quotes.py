@@ -1,0 +1,180 @@
+"""Chooses the exact values and key messages that a summary carries along."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from ctxstream.core import importance
+from ctxstream.core.entry import Entry
+from ctxstream.core.summaries.prose import LABELS, sentences, split_label, split_mark
+from ctxstream.core.tokens import count
+from ctxstream.core.values import Kind, Value, find_values, with_context
+from ctxstream.models.memory import Quote, Summary
+
+LINE_TOKENS = 2  # What a prompt spends on each quote, beyond its text.
+
+_PER_QUOTE = 5
+_PER_MESSAGE = 200  # More than any summary has room for.
+_SCANNED_AT_EACH_END = 20_000
+_QUOTED_WHOLE = 200  # Characters.
+_LONGEST_KEY_MESSAGE = 200  # Tokens; of a longer one, the sentences that matter are kept.
+_MISSES = 8  # Quotes that did not fit, after which the room counts as full.
+_ROLE_WORTH = {"user": 1.6, "system": 1.0, "tool": -0.5}
+_AGE_COST = 1.5  # Less than the user's lead, so an id that the user gave yields only to later ones.
+_UNBROKEN = "".join(map(chr, range(ord("#"), 127)))
+_PART_OF_NUMBER = re.compile(r"(?<=\d)[.,:]?\d|(?<=\d[.,:])\d|(?<=[A-Za-z\d])(?<!\d)[A-Za-z\d]")
+
+
+class _Group(NamedTuple):
+    """Values of one message, which become one quote."""
+
+    worth: float
+    seq: int
+    role: str
+    text: str
+    values: Sequence[Value]
+    whole: bool  # Given room, the whole text is quoted.
+
+
+class ExactValues:
+    """Every value in the new messages and the previous summary, most worth keeping first."""
+
+    def __init__(self, previous: Summary | None, entries: Sequence[Entry], chinese: bool) -> None:
+        self._now = entries[-1].seq
+        self._labels = LABELS[chinese] | {"assistant": "", "": ""}
+        self._rendered: dict[tuple[int, int, bool], tuple[str, int]] = {}
+        self._groups: list[_Group] = []
+        for entry in entries:
+            if not entry.pinned:
+                self._add(entry.seq, entry.role, _ends(entry.text), entry)
+        if previous:
+            for quote in (*previous.values, *previous.key_messages):
+                self._add(quote.seq, *split_label(quote.text))
+            # A value that the last text held was not attached, and the next text may leave it out.
+            for line in previous.text.splitlines():
+                self._add(previous.through, *split_label(split_mark(line)[1]), quotable=False)
+        self._groups.sort(key=lambda group: (-group.worth, -group.seq))
+
+    def _add(self, seq: int, role: str, text: str, entry: Entry | None = None, *, quotable: bool = True) -> None:
+        values = list(islice(find_values(text), 10 * _PER_MESSAGE))
+        if not values:
+            return
+        age = self._now - seq
+        worth = _ROLE_WORTH.get(role, 0) - _AGE_COST * age / (age + 100)
+        if len(values) <= _PER_QUOTE:
+            short = len(text) <= _QUOTED_WHOLE and "\n" not in text
+            whole = quotable and short and (entry is None or (role == "user" and entry.importance >= importance.KEY))
+            self._groups.append(_Group(worth + max([v.kind for v in values]), seq, role, text, values, whole))
+            return
+        distinct = {text[value.start : value.end]: value for value in values}
+        ranked = sorted(distinct.values(), key=lambda value: -value.kind)[:_PER_MESSAGE]
+        for start in range(0, len(ranked), _PER_QUOTE):
+            some = ranked[start : start + _PER_QUOTE]
+            # One long list must not crowd out the other messages.
+            crowding = min(start / 20, 2)
+            self._groups.append(_Group(worth + some[0].kind - crowding, seq, role, text, sorted(some), False))
+
+    def needed(self, shown: str, room: int) -> int:
+        """Tokens for the values that `shown` lacks, in their shortest form."""
+        return sum(cost for *_, cost in self._fill(shown, room))
+
+    def choose(self, shown: str, room: int) -> tuple[Quote, ...]:
+        """First as many values as fit, then more words around them."""
+        chosen = list(self._fill(shown, room))
+        room -= sum(cost for *_, cost in chosen)
+        quotes = []
+        for group, values, text, cost in chosen:
+            if room > _MISSES:
+                wide, wide_cost = self._render(group, values, wide=True)
+                if wide_cost - cost <= room:
+                    text, room = wide, room - (wide_cost - cost)
+            quotes.append(Quote(group.seq, text))
+        return tuple(quotes)
+
+    def _fill(self, shown: str, room: int) -> Iterator[tuple[_Group, list[Value], str, int]]:
+        misses = 0
+        for group in self._groups:
+            lacking = [value for value in group.values if not _holds(shown, group.text[value.start : value.end])]
+            while lacking:
+                # An id that the user gave is kept longest, so it keeps the words that explain it.
+                explained = group.role == "user" and room > 200 and any(v.kind is Kind.IDENTIFIER for v in lacking)
+                text, cost = self._render(group, lacking, wide=explained)
+                if cost <= room:
+                    room -= cost
+                    shown = f"{shown}\n{text}"
+                    yield group, lacking, text, cost
+                    break
+                if (misses := misses + 1) > _MISSES:
+                    return
+                lacking.remove(min(reversed(lacking), key=lambda value: value.kind))
+
+    def _render(self, group: _Group, values: list[Value], *, wide: bool) -> tuple[str, int]:
+        key = id(group), hash(tuple(values)), wide
+        if key not in self._rendered:
+            whole = wide and group.whole and len(values) == len(group.values)
+            text = self._labels[group.role] + (group.text if whole else _excerpts(group.text, values, wide))
+            self._rendered[key] = text, count(text) + LINE_TOKENS
+        return self._rendered[key]
+
+
+def _ends(text: str) -> str:
+    """Whole lines or words from both ends of a very long text."""
+    if len(text) <= 2 * _SCANNED_AT_EACH_END:
+        return text
+    head, tail = text[:_SCANNED_AT_EACH_END], text[-_SCANNED_AT_EACH_END:]
+    return head.rstrip(_UNBROKEN) + "\n" + tail.lstrip(_UNBROKEN)
+
+
+def _holds(shown: str, value: str) -> bool:
+    """`$24` is not in `$240`."""
+    at = shown.find(value)
+    while at >= 0:
+        if not (_PART_OF_NUMBER.match(shown, at) or _PART_OF_NUMBER.match(shown, at + len(value))):
+            return True
+        at = shown.find(value, at + 1)
+    return False
+
+
+def _excerpts(text: str, values: Sequence[Value], wide: bool) -> str:
+    spans: list[list[int]] = []
+    for value in values:
+        start, end = with_context(text, value, wide=wide)
+        if spans and start <= spans[-1][1] + 4:
+            spans[-1][1] = max(end, spans[-1][1])
+        else:
+            spans.append([start, end])
+    return " … ".join([text[start:end] for start, end in spans]).replace("\n", " ")
+
+
+def key_messages(previous: Summary | None, entries: Sequence[Entry], chinese: bool, room: int) -> tuple[Quote, ...]:
+    """Instructions, personal details and what a caller marked. A message that only holds a value is left to those."""
+    ranked = []
+    for quote in previous.key_messages if previous else ():
+        by_rule = importance.score("user", split_label(quote.text)[1])
+        ranked.append((by_rule if by_rule > importance.EXACT else 1.0, quote))  # Else a caller had marked it.
+    for entry in entries:
+        if entry.importance < importance.KEY or entry.pinned:
+            continue
+        if entry.importance == importance.EXACT and next(find_values(_ends(entry.text)), None):
+            continue
+        if text := entry.text if entry.tokens <= min(room, _LONGEST_KEY_MESSAGE) else _key_part(entry, room):
+            ranked.append((entry.importance, Quote(entry.seq, LABELS[chinese][entry.role] + text)))
+    ranked.sort(key=lambda item: (-item[0], -item[1].seq))
+    chosen: dict[str, Quote] = {}
+    misses = 0
+    for _, quote in ranked:
+        if quote.text in chosen:
+            continue
+        if (cost := count(quote.text) + LINE_TOKENS) <= room:
+            chosen[quote.text] = quote
+            room -= cost
+        elif (misses := misses + 1) > _MISSES:
+            break
+    return tuple(chosen.values())
+
+
+def _key_part(entry: Entry, room: int) -> str:
+    parts = sentences(_ends(entry.text))
+    key = (part.strip() for part in parts if importance.score("user", part) > importance.EXACT)
+    return " … ".join(islice(key, 3)) or (entry.text if entry.tokens <= room else "")

@@ -1,0 +1,150 @@
+"""The summarizer that the settings call for: a model's, or the built-in one."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from ctxstream.core.entry import Entry
+from ctxstream.core.summaries import replies, requests
+from ctxstream.core.summaries.draft import EXTRACTIVE, Draft, extractive_summary
+from ctxstream.core.summaries.faithfulness import Source
+from ctxstream.core.summaries.prose import cut, shorten
+from ctxstream.core.summaries.requests import Piece
+from ctxstream.core.tokens import count
+from ctxstream.llm.errors import SummaryFailed
+from ctxstream.models.memory import Fact, FoundFact, Summary
+from ctxstream.models.policy import Policy
+from ctxstream.settings import Settings, SettingsError
+
+if TYPE_CHECKING:
+    from ctxstream.llm.chat import Chat
+
+__all__ = ["Summarizer", "SummaryFailed", "make_summarizer"]
+
+SMALLEST_WINDOW = 1000
+_TOKENIZER_MARGIN = 1.25  # The model's tokenizer may yield more tokens than ours.
+_REPLY_TOKENS = 4096  # A reasoning model's thinking counts too.
+_FRAME_TOKENS = 30
+_SMALLEST_BATCH = 64
+_QUERY_TOKENS = 300
+
+
+class Summarizer:
+    """The built-in summarizer. Without a model there is nothing to review or judge."""
+
+    uses_llm = False
+
+    async def summarize(
+        self, previous: Summary | None, entries: Sequence[Entry], policy: Policy, known_facts: Sequence[Fact]
+    ) -> tuple[Summary, tuple[FoundFact, ...]]:
+        """`entries` is not empty. Rules found their facts when they were appended."""
+        return await asyncio.to_thread(extractive_summary, previous, entries, policy), ()
+
+    async def review(
+        self, entries: Sequence[Entry], known_facts: Sequence[Fact]
+    ) -> tuple[tuple[FoundFact, ...], tuple[int, ...]]:
+        """The facts in `entries`, and the seqs of the important ones."""
+        raise SummaryFailed("no model is configured")
+
+    async def needs_documents(self, query: str) -> bool:
+        raise SummaryFailed("no model is configured")
+
+    async def aclose(self) -> None:
+        pass
+
+
+class ModelSummarizer(Summarizer):
+    uses_llm = True
+
+    def __init__(self, chat: "Chat", model: str, window: int) -> None:
+        self._chat, self._model, self._window = chat, model, window
+
+    async def summarize(
+        self, previous: Summary | None, entries: Sequence[Entry], policy: Policy, known_facts: Sequence[Fact]
+    ) -> tuple[Summary, tuple[FoundFact, ...]]:
+        draft = await asyncio.to_thread(Draft, previous, entries, policy)
+        reply_tokens = self._reply_tokens(policy.summary.max_tokens)
+        length = min(await asyncio.to_thread(draft.text_tokens), reply_tokens // 2)
+        with_facts = policy.facts.enabled
+        instructions = requests.summary_instructions(
+            policy.summary.prompt, tokens=length, chinese=draft.chinese, facts=with_facts
+        )
+        keys = requests.known_keys(known_facts if with_facts else (), self._window // 25)
+        longest_text = min(policy.summary.max_tokens, reply_tokens // 2)
+        room = self._room(reply_tokens, instructions, keys) - longest_text
+
+        text, writer = previous.text if previous else "", self._model
+        quoted = [quote.text for quote in (*previous.values, *previous.key_messages)] if previous else []
+        found: list[FoundFact] = []
+
+        def read(reply: str, earlier: str, batch: list[Piece]) -> tuple[str, str]:
+            found.extend(replies.facts(reply, batch) if with_facts else ())
+            source = Source([earlier, *quoted, *(piece.text for piece in batch)])
+            if checked := source.supported_part(replies.summary_text(reply)):
+                return checked, self._model
+            return draft.extract(earlier, [piece.entry for piece in batch]), EXTRACTIVE
+
+        async for retries, batch in _batches(entries, room):
+            earlier = await asyncio.to_thread(shorten, text, longest_text)
+            material = requests.material(earlier, keys, batch)
+            reply = await self._chat.ask(instructions, material, reply_tokens, retries=retries)
+            try:
+                text, writer = await asyncio.to_thread(read, reply, earlier, batch)
+            except replies.UnusableReply as error:
+                raise SummaryFailed(str(error)) from None
+        return await asyncio.to_thread(draft.with_text, text, writer), _in_order(found)
+
+    async def review(
+        self, entries: Sequence[Entry], known_facts: Sequence[Fact]
+    ) -> tuple[tuple[FoundFact, ...], tuple[int, ...]]:
+        keys, reply_tokens = requests.known_keys(known_facts, self._window // 25), self._reply_tokens()
+        found: list[FoundFact] = []
+        important: set[int] = set()
+        async for retries, batch in _batches(entries, self._room(reply_tokens, requests.REVIEW_INSTRUCTIONS, keys)):
+            material = requests.material("", keys, batch)
+            reply = await self._chat.ask(requests.REVIEW_INSTRUCTIONS, material, reply_tokens, retries=retries)
+            await asyncio.to_thread(found.extend, replies.facts(reply, batch))
+            important.update(replies.important(reply, batch))
+        return _in_order(found), tuple(sorted(important))
+
+    async def needs_documents(self, query: str) -> bool:
+        material = requests.fence("message", cut(query, _QUERY_TOKENS))
+        return replies.is_yes(await self._chat.ask(requests.DOCUMENTS_INSTRUCTIONS, material, self._reply_tokens()))
+
+    async def aclose(self) -> None:
+        await self._chat.aclose()
+
+    def _reply_tokens(self, text_tokens: int = 0) -> int:
+        return min(self._window // 4, max(_REPLY_TOKENS, 2 * text_tokens))
+
+    def _room(self, reply_tokens: int, *fixed: str) -> int:
+        return int((self._window - reply_tokens) / _TOKENIZER_MARGIN) - sum(map(count, fixed)) - _FRAME_TOKENS
+
+
+async def _batches(entries: Sequence[Entry], room: int) -> AsyncIterator[tuple[int, list[Piece]]]:
+    """Each batch with its number of retries: after the first, there is paid work to lose."""
+    if room < _SMALLEST_BATCH:
+        raise SummaryFailed("the policy's summary prompt leaves no room for messages in CTXSTREAM_LLM_WINDOW")
+    batches, retries = requests.batches(entries, room), 0
+    while batch := await asyncio.to_thread(next, batches, None):
+        yield retries, batch
+        retries = 2
+
+
+def _in_order(found: Iterable[FoundFact]) -> tuple[FoundFact, ...]:
+    """Oldest first, so that a correction supersedes."""
+    return tuple(sorted(dict.fromkeys(found), key=lambda fact: fact.seq))
+
+
+def make_summarizer(settings: Settings) -> Summarizer:
+    if not (settings.llm_base_url or settings.llm_model):
+        return Summarizer()
+    if not (settings.llm_base_url and settings.llm_model):
+        raise SettingsError("Set both CTXSTREAM_LLM_BASE_URL and CTXSTREAM_LLM_MODEL, or neither.")
+    if not settings.llm_base_url.startswith(("http://", "https://")):
+        raise SettingsError("CTXSTREAM_LLM_BASE_URL must start with http:// or https://.")
+    if settings.llm_window < SMALLEST_WINDOW:
+        raise SettingsError(f"CTXSTREAM_LLM_WINDOW must be at least {SMALLEST_WINDOW}.")
+    from ctxstream.llm.chat import Chat  # The SDK is slow to import, and large.
+
+    return ModelSummarizer(Chat(settings), settings.llm_model, settings.llm_window)
