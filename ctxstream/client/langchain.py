@@ -1,0 +1,124 @@
+"""A middleware for LangChain's `create_agent`. Needs the extra `langchain`."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from functools import cached_property
+from itertools import takewhile
+from typing import Any, NamedTuple, cast
+
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
+from langchain_core.messages import (
+    AIMessage,
+    AnyMessage,
+    BaseMessage,
+    SystemMessage,
+    convert_to_messages,
+    convert_to_openai_messages,
+)
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from langgraph.config import get_config
+
+from ctxstream.client.adapting import reserving, store, stored, tool
+from ctxstream.client.alignment import difference, essence, find_anchor
+from ctxstream.client.asynchronous import AsyncClient
+from ctxstream.client.blocking import Client
+from ctxstream.client.exchange import Steps
+from ctxstream.client.messages import keeping_provider_id
+from ctxstream.client.operations import Operations
+from ctxstream.models.errors import InvalidInput
+from ctxstream.models.messages import Message
+
+_RECENT = 8
+
+
+class _Thread(NamedTuple):
+    id: str
+    user: str | None
+
+
+class CtxstreamMiddleware(AgentMiddleware[Any, Any, Any]):
+    """Stores an agent's messages and gives its model the budgeted context.
+
+    The conversation is the run's `thread_id`, and the user its `user_id`, both in `config["configurable"]`.
+    """
+
+    def __init__(self, *, policy: str | None = None, budget: int | None = None, **connection: Any) -> None:
+        """`connection` holds the arguments of `Client`."""
+        self._policy, self._budget, self._connection = policy, budget, connection
+        self._client = Client(**connection)
+
+    @cached_property
+    def _async_client(self) -> AsyncClient:
+        return AsyncClient(**self._connection)
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any]:
+        client, thread = self._client, _thread()
+        response = handler(client.run(self._fit(client, thread, request)))
+        client.run(store(client, thread.id, _to_stored(response.result), thread.user, self._policy))
+        return response
+
+    async def awrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
+    ) -> ModelResponse[Any]:
+        client, thread = self._async_client, _thread()
+        response = await handler(await client.run(self._fit(client, thread, request)))
+        await client.run(store(client, thread.id, _to_stored(response.result), thread.user, self._policy))
+        return response
+
+    def _fit(self, client: Operations, thread: _Thread, request: ModelRequest[Any]) -> Steps[ModelRequest[Any]]:
+        opening = list(takewhile(lambda message: isinstance(message, SystemMessage), request.messages))
+        history = request.messages[len(opening) :]
+        if not history:
+            return request
+        sent = _to_stored(history)
+        known = yield from stored(client, thread.id, _RECENT)
+        older_matter = len(known) == _RECENT and any(message["role"] == "assistant" for message in sent)
+        if older_matter and find_anchor(sent, known) is None:
+            known = yield from stored(client, thread.id, None)
+        new, abandoned = difference(sent, known)
+        for message in reversed(abandoned):
+            yield from Operations.retract(client, thread.id, message["id"])
+        yield from store(client, thread.id, new, thread.user, self._policy)
+
+        instructions = "\n".join(message.text for message in (request.system_message, *opening) if message)
+        tools = reserving(instructions) + _schemas(request)
+        context = yield from Operations.context(
+            client, thread.id, policy=self._policy, budget=self._budget, tools=tools
+        )
+        return request.override(messages=[*opening, *_to_langchain(context.messages, history)])
+
+
+def _thread() -> _Thread:
+    configurable = get_config().get("configurable", {})
+    if configurable.get("thread_id") is None:
+        raise InvalidInput('name the conversation: config={"configurable": {"thread_id": ...}}')
+    user = configurable.get("user_id")
+    return _Thread(str(configurable["thread_id"]), None if user is None else str(user))
+
+
+def _to_stored(messages: Sequence[BaseMessage]) -> list[Message]:
+    return [keeping_provider_id(message) for message in convert_to_openai_messages(messages, include_id=True)]
+
+
+def _to_langchain(messages: list[Message], history: Sequence[AnyMessage]) -> list[AnyMessage]:
+    """A reply that the agent still holds goes back as it is, with the signatures and reasoning that providers check."""
+    replies = {
+        repr(essence(convert_to_openai_messages([message])[0])): message
+        for message in history[-2 * len(messages) :]
+        if isinstance(message, AIMessage) and message.tool_calls
+    }
+    converted = cast(list[AnyMessage], convert_to_messages({"content": ""} | message for message in messages))
+    return [replies.get(repr(essence(message)), plain) for message, plain in zip(messages, converted, strict=True)]
+
+
+def _schemas(request: ModelRequest[Any]) -> list[dict[str, Any]]:
+    schemas = [one if isinstance(one, dict) else convert_to_openai_tool(one) for one in request.tools]
+    output = request.response_format
+    if isinstance(output, ToolStrategy):
+        schemas += [tool(spec.name, spec.description, spec.json_schema) for spec in output.schema_specs]
+    elif output is not None:
+        strategy = output if isinstance(output, ProviderStrategy) else ProviderStrategy(output.schema)
+        schemas.append(tool("output", "", strategy.schema_spec.json_schema))
+    return schemas
