@@ -17,8 +17,7 @@ def up(
     workers: Annotated[int, typer.Option(min=0, max=16, help="How many workers; 0 runs only the servers.")] = 1,
 ) -> None:
     """Run Kafka, Postgres and workers on loopback until Ctrl-C."""
-    from ctxstream.local import Stack, StackError
-    from ctxstream.settings import SettingsError
+    from ctxstream.local import Stack
 
     for ending in (signal.SIGINT, signal.SIGTERM):
         signal.signal(ending, signal.default_int_handler)
@@ -36,6 +35,3 @@ def up(
             stack.supervise()
     except KeyboardInterrupt:
         typer.echo("Stopped.", err=True)
-    except (StackError, SettingsError) as error:
-        typer.echo(f"Error: {error}", err=True)
-        raise typer.Exit(1) from None

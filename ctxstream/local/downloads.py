@@ -3,8 +3,10 @@
 import fcntl
 import hashlib
 import os
+import pwd
 import re
 import shutil
+import ssl
 import subprocess
 import sys
 from collections.abc import Callable
@@ -77,7 +79,7 @@ def postgres_bin() -> Path:
 
 
 def java_and_maven() -> Path:
-    return from_conda("Java and Maven", "openjdk 25.*", "maven 3.9.*")
+    return from_conda("Java and Maven", "openjdk 25.*", "maven 3.9.*", "openssl >=3.2")
 
 
 def java() -> Path:
@@ -89,12 +91,35 @@ def java() -> Path:
     return java_and_maven() / "lib" / "jvm" / "bin" / "java"
 
 
+def trust_as_python_does(folder: Path) -> str:
+    """Options for a fetched Java that runs in `folder`. By itself it knows no company's own certificate authority."""
+    if not (authorities := ssl.get_default_verify_paths().cafile):
+        return ""
+    convert = "pkcs12 -export -nokeys -jdktrust anyExtendedKeyUsage -passout pass:public -out trusted.p12"
+    command = Command([java_and_maven() / "bin" / "openssl", *convert.split(), "-in", authorities], folder=folder)
+    run("Reading the machine's certificates", command, folder / "trusted.log")
+    return "-Djavax.net.ssl.trustStore=trusted.p12 -Djavax.net.ssl.trustStorePassword=public"
+
+
+def account_has_a_home() -> bool:
+    try:
+        return os.access(pwd.getpwuid(os.getuid()).pw_dir, os.W_OK)
+    except KeyError:
+        return False
+
+
 def kafka_jars() -> Path:
     def fetch(target: Path) -> Command:
         maven = shutil.which("mvn") or java_and_maven() / "bin" / "mvn"
-        environment = {**os.environ, "PATH": f"{java().parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}"}
+        runtime = java()
+        environment = dict(os.environ)
+        if runtime.is_relative_to(cache_folder()):
+            environment["JAVA_HOME"] = str(runtime.parent.parent)
+            environment["MAVEN_OPTS"] = f"{trust_as_python_does(target)} {os.environ.get('MAVEN_OPTS', '')}"
         shutil.copy(POM, target)
         arguments = [maven, "--batch-mode", "--strict-checksums", COPY_JARS, "-DincludeScope=runtime"]
+        if not account_has_a_home():  # Java ignores $HOME.
+            arguments.append("-Dmaven.repo.local=repository")
         return Command([*arguments, "-DoutputDirectory=jars"], environment, target)
 
     return cached("Kafka from Maven", POM.read_text(), fetch) / "jars"

@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+from ctxstream.models.errors import CtxstreamError
+
 # A guard leads each child's process group and reads a pipe that only we hold, so it wakes however we end, even by
 # kill -9. Linux's parent-death signal would not do: it fires when the *thread* that started the child ends.
 GUARD = ("/bin/sh", "-c", "trap '' HUP; read _; kill -s KILL 0")
@@ -18,7 +20,7 @@ POLL_SECONDS = 0.05
 LOG_TAIL_BYTES = 2000
 
 
-class StackError(Exception):
+class StackError(CtxstreamError):
     """A part of the local stack could not be fetched or started."""
 
 
