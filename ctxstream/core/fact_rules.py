@@ -51,10 +51,11 @@ _QUOTED = re.compile(
 _SENTENCE = re.compile(r"(?:[^.!?。！？\n]|\.(?=\w)|(?<=\b[DMS][rst])\.|(?<=\bMrs)\.)++[.!?。！？]*")
 _NOT_ASSERTED = re.compile(
     r"\b(?:if|suppose|imagine|pretend|assume|unless|wish|said|says|wrote|writes|told|thinks?|thought|claims?|translate"
-    r"|example|role-?play|used to|kidding|rewrite|proofread|not true)\b"
+    r"|example|role-?play|used to|kidding|rewrite|proofread|not true)\b(?![.@]\w)"
     r"|如果|假如|假设|要是|假装|比如|例如|翻译|扮演|以前|曾经|以为|开玩笑|[^我来]说[：:，,我]",
     re.I,
 )
+_TASK = re.compile(r"\b(?:translate|rewrite|proofread|pretend|imagine|role-?play)\b|翻译|扮演|假装", re.I)
 _QUESTION = re.compile(r"[^,，;；]*(?:[?？]|[吗呢么][。！]?$)")
 _QUESTION_WORD = re.compile(r"什么|哪|谁|啥|多少|几|是不是|怎么")
 
@@ -63,6 +64,7 @@ _OPENS = (
 )
 _ENDS = r"(?=\s?(?:$|[,;.!()—]|- | (?:and|but|so|now|with|since|for|as|by|because|last|from|these|too|please)\b))"
 _PROPER = r"(?-i:(?:(?:Dr|Mr|Ms|Mrs|St)\. )?[A-ZÀ-Þ][\w'’&-]{0,30}(?: (?!I\b)[A-ZÀ-Þ][\w'’&-]{0,30}){0,3})"
+_NO_NAME = r"\w+(?:ed|ing|elt)\b|(?:wrong|incorrect|correct|right|secret|private|different|long|here|there|not)\b"
 _MY = r"my (?:(?:new|full|home|cell|mobile|current) )?"
 _IS = r"(?: is|['’]s|:)(?: now| actually)? "
 _I = r"i(?: now| currently| just| have|['’]ve)? "
@@ -86,6 +88,7 @@ def _rules(opens: str, *rules: tuple[str, str]) -> list[tuple[str, re.Pattern[st
 _ENGLISH = _rules(
     _OPENS,
     ("name", rf"{_MY}name{_IS}(?!not\b)(?P<value>{_PROPER}){_ENDS}"),
+    ("name", rf"{_MY}name is (?!{_NO_NAME})(?P<value>[a-z]{{2,20}})[.!]*$"),
     ("name", rf"(?:please |you can |just )?call me (?!\w+day\b|asap|back|later|tomorrow)(?P<value>{_PROPER}){_ENDS}"),
     ("email", rf"{_MY}e-?mail(?: address)?{_IS}(?P<value>{_EMAIL})"),
     ("phone", rf"{_MY}(?:phone(?: number)?|number){_IS}(?P<value>{_PHONE})"),
@@ -102,7 +105,8 @@ _ENGLISH = _rules(
     ("language", rf"(?:please |always ){{1,2}}(?:reply|answer|respond)(?: to me| me)? in (?P<value>{_LANGUAGE})\b"),
     (
         "allergy",
-        rf"{_I_AM}allergic to (?P<value>{_WORDS}(?:(?:, [\w-]{{1,30}}){{0,5}},? and [\w-]{{1,30}}(?=$|[,.!;]))?){_ENDS}",
+        rf"{_I_AM}allergic to "
+        rf"(?P<value>{_WORDS}(?:(?:, [\w-]{{1,30}}){{0,5}},? and [\w-]{{1,30}}(?=$|[,.!;]))?){_ENDS}",
     ),
     ("favorite", rf"my favou?rite (?P<thing>[a-z]{{2,20}}){_IS}(?P<value>{_WORDS}){_ENDS}"),
 )
@@ -160,7 +164,7 @@ def _stated(text: str, rules: list[tuple[str, re.Pattern[str]]]) -> Iterator[tup
     for raw in _SENTENCE.findall(_QUOTED.sub("\ufffc", text)):
         sentence = " ".join(raw.split())
         if doubt := _NOT_ASSERTED.search(sentence):
-            if sentence.endswith((":", "：")):
+            if sentence.endswith((":", "：")) or _TASK.search(sentence):
                 return  # It introduces someone else's words.
             sentence = sentence[: doubt.start()] + "\ufffc"
         for key, rule in rules:

@@ -12,7 +12,7 @@ _LONGEST_FILLER = 80
 
 _FILLER_WORDS = re.compile(
     r"""(?:\W|\b(?:
-        ok(?:ay)?|k|thanks?|thank\ you|thx|ty|cheers|so\ much|very\ much|a\ lot|again|many|hi|hello|hey|there|
+        ok(?:ay)?|k|thank(?:\ you|s)|thx|ty|cheers|so\ much|very\ much|a\ lot|again|many|hi|hello|hey|there|
         good\ (?:morning|afternoon|evening|night)|(?:good)?bye|see\ (?:you|ya)|later|soon|take\ care|great|cool|nice|
         good|perfect|awesome|fine|sounds|got\ it|i\ see|understood|noted|alright|all\ right|lol|(?:ha)+h?|hm+|oh|ah|wow|
         well|you['’]re\ welcome|you\ are\ welcome|no\ problem|no\ worries|my\ pleasure|you\ too|and|
@@ -26,34 +26,47 @@ _FILLER_WORDS = re.compile(
     re.VERBOSE,
 )
 
-# The patterns below read lower-case text.
-INSTRUCTION = re.compile(
-    r"""\b(?:from\ now\ on|going\ forward|make\ sure|remember(?:\ that|\ to|\ this|:|,)|keep\ in\ mind|important:|
-        please\ (?:always|never|only|do\ not|don['’]t|remember|note|avoid)|don['’]t\ (?:ever|forget)|
-        you\ (?:must|should\ (?:always|never))|allergic|my\ allerg|call\ me\ |i(?:['’]d|\ would)?\ prefer|
-        (?:always|never|only|do\ not|don['’]t)\ (?:use|reply|answer|respond|send|call|contact|write|share|mention|
-        include|book|ship|charge|suggest|recommend|delete|email)\b)
-    |记住|记得要|务必|一定要|必须|千万|切记|请勿|请不要|不要再|别再|从现在(?:开始|起)|以后[都请别不]|过敏|忌口|请用|叫我""",
+# These read lower-case text with a space in front: a pattern that starts with a fixed character is searched fastest.
+_INSTRUCTION = re.compile(
+    r"""\ (?=[acdfgikmnoprsy])(?:
+        from\ now\ on|going\ forward|important:|allergic|my\ allerg|i(?:['’]d|\ would)?\ prefer
+        |please\ (?:always|never|only|do\ not|don['’]t|remember|note|avoid|make\ sure|call\ me)
+        |you\ (?:must\ (?!be|have|feel)|should\ (?:always|never))
+        |(?:(?<![a-z]\ )|(?<=\ and\ )|(?<=\ but\ )|(?<=\ also\ )|(?<=\ just\ ))(?:
+            make\ sure|remember(?!\ (?:when|how|what|the\ time))\b|keep\ in\ mind|note\ that|call\ me\b
+            |(?:always|never|do\ not|don['’]t)\ (?!worry|know|think|you|care|mind|get|be\b|been|a\b|\w+(?:ed|ing)\b)
+            |only\ (?:use|reply|answer|send|contact|book)
+        )
+    )""",
     re.VERBOSE,
 )
+_CHINESE_INSTRUCTION = re.compile(
+    r"记住(?![了啦])|记得要|务必|一定要|必须|千万[别不要]|切记|请勿|请不要|不要再|别再|从现在(?:开始|起)|以后[都请别不]|过敏|忌口|请用|叫我"
+)
 _PERSONAL = re.compile(
-    r"\bmy (?:\w{1,12} )?(?:name|address|phone|number|e-?mail|birthday|budget|id)\b|\bi live (?:in|at)\b"
-    r"|我叫|我姓|我住在|我的?(?:名字|地址|电话|手机|邮箱|生日|预算)|地址[是为在:：]"
+    r" (?:my (?:\w{1,12} )?(?:name|address|phone|number|e-?mail|birthday|budget|id)(?: is|:|['’]s)|i live (?:in|at) )"
+)
+_CHINESE_PERSONAL = re.compile(
+    r"我(?:叫|姓|住在|的?(?:名字|地址|电话|手机|邮箱|生日|预算))|地址[是为在:：](?!在?(?:哪|什么|多少|啥))"
 )
 _EXACT = re.compile(
-    r"[$€£¥￥#] ?\d|\w@\w|[a-z][-_]?\d\d|\d(?:\d\d|[:/.-]\d| ?(?:[ap]\.?m\b|%|dollar|euro|usd|buck|o'clock)"
-    r"|(?:st|nd|rd|th)\b|[元块点号日月年楼室折]| \w{1,20} (?:street|st|road|rd|avenue|ave|lane|drive)\b)"
-    r"|\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.? \d"
-    r"|[一二两三四五六七八九十百千万](?:元|块钱|点[半钟]|月[一二三四五六七八九十])"
+    r"""[\d@](?:(?<=\w@)\w|(?<=[$€£¥￥\#]\d)|(?<=[a-z_-]\d)\d|(?<=\d)(?:
+        \d\d|[:/.-]\d|\ ?(?:[ap]\.?m\b|%|dollar|euro|usd|buck|o'clock)|(?:st|nd|rd|th)\b|[元块点号日月年楼室折]
+        |\ \w{1,20}\ (?:street|st|road|rd|avenue|ave|lane|drive)\b|\ (?:jan|feb|march|apr|jun|jul|aug|sep|oct|nov|dec)
+    )|(?<=(?:ary|rch|ril|may|une|uly|ust|ber)\ \d))""",
+    re.VERBOSE,
 )
-_SOME_DETAIL = re.compile(
-    r"\d|(?:mon|tues|wednes|thurs|fri|satur|sun)day|tomorrow|[明后]天|(?:周|星期)[一二三四五六日天]"
-)
+_CHINESE_EXACT = re.compile(r"[一二两三四五六七八九十百千万](?:元|块钱|点[半钟]|月[一二三四五六七八九十])")
+_DIGIT = re.compile(r"\d")
 
 
 def is_filler(text: str) -> bool:
     """A bare yes or no is not filler: it answers something."""
     return len(text) <= _LONGEST_FILLER and _FILLER_WORDS.fullmatch(text.lower()) is not None
+
+
+def is_instruction(text: str) -> bool:
+    return _has(_spaced(text), _INSTRUCTION, _CHINESE_INSTRUCTION)
 
 
 def score(role: str, text: str) -> float:
@@ -66,13 +79,21 @@ def score(role: str, text: str) -> float:
         return 0.0
     if len(text) > 2 * _SCANNED_AT_EACH_END:
         text = f"{text[:_SCANNED_AT_EACH_END]}\n{text[-_SCANNED_AT_EACH_END:]}"
-    text = text.lower()
+    text = _spaced(text)
     if role != "user":
-        return 0.6 if _EXACT.search(text) else ORDINARY
-    if INSTRUCTION.search(text):
+        return 0.6 if _has(text, _EXACT, _CHINESE_EXACT) else ORDINARY
+    if _has(text, _INSTRUCTION, _CHINESE_INSTRUCTION):
         return 0.9
-    if _PERSONAL.search(text):
+    if _has(text, _PERSONAL, _CHINESE_PERSONAL):
         return 0.85
-    if _EXACT.search(text):
+    if _has(text, _EXACT, _CHINESE_EXACT):
         return EXACT
-    return 0.55 if _SOME_DETAIL.search(text) else ORDINARY
+    return 0.55 if _DIGIT.search(text) else ORDINARY
+
+
+def _spaced(text: str) -> str:
+    return " " + text.lower().replace("\n", "\n ")
+
+
+def _has(text: str, english: re.Pattern[str], chinese: re.Pattern[str]) -> bool:
+    return bool(english.search(text) or (not text.isascii() and chinese.search(text)))

@@ -41,7 +41,7 @@ _STOP = frozenset(_STOP_WORDS.split())
 
 
 def _backwards(words: str) -> str:
-    return "|".join(word[::-1].replace("_", " ") for word in words.split())
+    return "|".join(word[::-1].replace("_", r"\ ") for word in words.split())
 
 
 _ANCHOR = re.compile(
@@ -50,30 +50,36 @@ _ANCHOR = re.compile(
         | (?<=[MTWFS])(?=(?:on|ues|ednes|hurs|ri|atur|un)day\b)
         | (?<=[A-Z])(?<![A-Za-z].)(?=[A-Z]{{5}}(?![A-Za-z]|\ [A-Z]{{2}}))(?<![A-Z]{{2}}\ .)
         | (?<=[{_HAN_DIGITS}])(?=[{_HAN_DIGITS}]{{0,8}}+(?:[元块]|月[一二三四五六七八九十]|点[半钟]))
-        | (?<=[午上晨][{_HAN_DIGITS}])(?=[一二]?点) | (?<=周)(?=[一二三四五六日](?![下些]))| (?<=星期)(?=[一二三四五六日天])
+        | (?<=[午上晨][{_HAN_DIGITS}])(?=[一二]?点)
+        | (?<=周)(?=[一二三四五六日](?![下些])) | (?<=星期)(?=[一二三四五六日天])
     )""",
     re.VERBOSE,
 )
 _SPELLED_CUES = ("dollar", "buck", "euro", "pound", "clock", "e pm", "o pm", "r pm", "x pm", "n pm", "t pm")
 _SPELLED = re.compile(
-    rf"\b{_NUMBER_WORD}(?:(?:[ -]| and ){_NUMBER_WORD}){{0,8}}+ (?:dollars?|bucks|euros?|pounds|o['’\"]?clock|pm)\b",
+    rf"\b{_NUMBER_WORD}(?:(?:[ -]| and ){_NUMBER_WORD}){{0,8}}+ "
+    r"(?:dollars?|bucks|euros?|pounds|o['’\"]?clock|pm)\b",
     re.I,
 )
 
 _TOKEN = r"(?:[A-Za-z\d_@%°]|[-.:/+~–'’\"](?=[A-Za-z\d])|,(?=\d{3}(?!\d)|\d\d?\b)|[/?=&#](?=[A-Za-z\d?])){1,200}+"
 _CAPITALIZED = r"(?!I\b)[A-Z][A-Za-z\d'’&-]{0,24}+"
 _UNIT_AFTER = (
-    rf"(?i:[ap]\.m\b\.?|(?:[ap]m|o['’\" ]?clock|dollars?|bucks|euros?|pounds?|usd|eur|gbp|rmb|yuan|cents?|percent|million"
-    rf"|billion|thousand|(?:in the |at )?(?:{_DAY_PARTS})|(?:of )?(?:(?:this|next|last|the) month|(?:next|this) week"
+    rf"(?i:[ap]\.m\b\.?|(?:[ap]m|o['’\" ]?clock|dollars?|bucks|euros?|pounds?|usd|eur|gbp|rmb|yuan|cents?"
+    rf"|percent|million|billion|thousand|(?:in the |at )?(?:{_DAY_PARTS})"
+    rf"|(?:of )?(?:(?:this|next|last|the) month|(?:next|this) week"
     rf"|{_MONTH_WORDS.replace(' ', '|')}))\b|[%€])"
 ).replace(" ", r"\ ")
-_HAN_UNIT = r"(?:[多余个]?(?:小时|分钟|公里|千米|公斤|[万千百]?(?:美元|欧元|元|块钱?)|点[半钟]?|星级?|[分天晚夜人位岁年月日折米张间件次份个万]))"
+_HAN_UNIT = (
+    r"[多余个]?(?:小时|分钟|公里|千米|公斤|[万千百]?(?:美元|欧元|元|块钱?)|点[半钟]?|星级?"
+    r"|[分天晚夜人位岁年月日折米张间件次份个万])(?:[一二三四五六七八九十]{1,3}[日号分]?)?(?:以[上下内]|左右)?"
+)
 _RIGHTWARDS = re.compile(
     rf"""
     (?P<token>{_TOKEN}|[周期].(?:\ ?[-至到]\ ?(?:周|星期).)?|[{_HAN_DIGITS}]{{1,9}})
     (?:
-        (?P<unit>\ ?{_UNIT_AFTER}|\ ?{_HAN_UNIT}(?:[一二三四五六七八九十]{{1,3}}[日号分]?)?(?:以[上下内]|左右)?|(?<=[月一二三四五六七八九十\d])号(?<=月.号)|号(?<=月..号))
-        | (?P<street>\ (?:(?!(?:the|an?|on|in|to|of|per)\ )[a-z\d]{{1,20}}\ ){{1,3}}(?i:{_STREETS})\b|\ (?i:{_STREETS})\b)
+        (?P<unit>\ ?{_UNIT_AFTER}|\ ?{_HAN_UNIT}|号(?<=月.号)|号(?<=月..号))
+        | (?P<street>\ (?:(?!(?:the|an?|on|in|to|of|per)\ )[a-z\d]{{1,20}}\ ){{0,3}}(?i:{_STREETS})\b)
         | (?P<name>\ (?:(?:de|del|la|of|the|&)\ ){{0,2}}{_CAPITALIZED}|\ \({_CAPITALIZED}[^()\n]{{0,40}}\))
         | (?:\)?\ ?[-~–至到]\ ?|\)?\ |\ ?\#\ ?|(?<=[{_HAN}])|,\ (?=\d{{4}}\b))[$€£¥]?(?=\d){_TOKEN}
         | ,\ (?:Suite|Ste|Apt|Apartment|Unit|Floor)\b\.?

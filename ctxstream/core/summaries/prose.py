@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from enum import IntEnum
 
+from ctxstream.core.entry import Entry
 from ctxstream.core.tokens import count
 
 
@@ -19,12 +20,11 @@ ENGLISH_HEADINGS = ("Goal", "Confirmed facts", "Preferences and instructions", "
 CHINESE_HEADINGS = ("用户目标", "已确认的事实", "偏好与要求", "待解决的问题", "待办与承诺")
 HEADINGS = {heading: Section(n) for names in (ENGLISH_HEADINGS, CHINESE_HEADINGS) for n, heading in enumerate(names)}
 
-LABELS = {
-    False: {"user": "User: ", "assistant": "Assistant: ", "tool": "Tool: ", "system": "System: "},
-    True: {"user": "用户：", "assistant": "助手：", "tool": "工具：", "system": "系统："},
-}
-_LABELLED = re.compile("|".join(label for labels in LABELS.values() for label in labels.values()))
-_ROLES = {label: role for labels in LABELS.values() for role, label in labels.items()}
+_ENGLISH_ROLES = {"user": "User", "assistant": "Assistant", "tool": "Tool", "system": "System"}
+_CHINESE_ROLES = {"user": "用户", "assistant": "助手", "tool": "工具", "system": "系统"}
+_ROLES = {name: role for names in (_ENGLISH_ROLES, _CHINESE_ROLES) for role, name in names.items()}
+_LABELLED = re.compile(rf"({'|'.join(_ROLES)})(?: [\w.-]{{1,32}})?(?:: |：)")
+_NOT_IN_NAME = re.compile(r"[^\w.-]")
 
 LIST_MARK = re.compile(r"\s*+(?:[#*•-]++\s*+)*+(?:[(（]?\d\d?(?:[.)]\**(?:\s++|(?=[^\x00-\x7f]))|[、）]))?")
 # A full stop ends a sentence unless it is inside a number or a name, or follows an abbreviation.
@@ -49,10 +49,21 @@ def sentences(text: str) -> list[str]:
     return _SENTENCE.findall(text)
 
 
-def split_label(line: str) -> tuple[str, str]:
-    """The role that a line names, or "", and the rest of it."""
-    label = _LABELLED.match(line)
-    return (_ROLES[label[0]], line[label.end() :]) if label else ("", line)
+def speaker_name(entry: Entry) -> str:
+    return _NOT_IN_NAME.sub("", entry.name[:32]) if entry.name else ""
+
+
+def label(entry: Entry, chinese: bool) -> str:
+    """Says who spoke: `User: `, or `User ana: ` in a chat of several people."""
+    name = "" if entry.role == "tool" else speaker_name(entry)
+    who = f"{(_CHINESE_ROLES if chinese else _ENGLISH_ROLES)[entry.role]} {name}".rstrip()
+    return who + ("：" if chinese else ": ")
+
+
+def split_label(line: str) -> tuple[str, str, str]:
+    """The role that a line's label names, the label, and the rest. The first two are empty if it has none."""
+    found = _LABELLED.match(line)
+    return (_ROLES[found[1]], found[0], line[found.end() :]) if found else ("", "", line)
 
 
 def split_mark(line: str) -> tuple[str, str]:

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from ctxstream.core import importance
 from ctxstream.core.entry import Entry
-from ctxstream.core.summaries.prose import LABELS, sentences, split_label, split_mark
+from ctxstream.core.summaries.prose import label, sentences, split_label, split_mark
 from ctxstream.core.tokens import count
 from ctxstream.core.values import Kind, Value, find_values, with_context
 from ctxstream.models.memory import Quote, Summary
@@ -23,6 +23,8 @@ _MISSES = 8  # Quotes that did not fit, after which the room counts as full.
 _ROLE_WORTH = {"user": 1.6, "system": 1.0, "tool": -0.5}
 _AGE_COST = 1.5  # Less than the user's lead, so an id that the user gave yields only to later ones.
 _UNBROKEN = "".join(map(chr, range(ord("#"), 127)))
+_QUESTION_BACKWARDS = re.compile(r"\s*[?？](?:esaelp ,?)?([^.!?。！？，\n]{3,80}+)(?![^.!?。！？，\n])")
+_HAN_OR_WORD = re.compile(r"[一-鿿]|\b[A-Za-z']+\b")
 _PART_OF_NUMBER = re.compile(r"(?<=\d)[.,:]?\d|(?<=\d[.,:])\d|(?<=[A-Za-z\d])(?<!\d)[A-Za-z\d]")
 
 
@@ -32,6 +34,7 @@ class _Group(NamedTuple):
     worth: float
     seq: int
     role: str
+    label: str
     text: str
     values: Sequence[Value]
     whole: bool  # Given room, the whole text is quoted.
@@ -42,30 +45,30 @@ class ExactValues:
 
     def __init__(self, previous: Summary | None, entries: Sequence[Entry], chinese: bool) -> None:
         self._now = entries[-1].seq
-        self._labels = LABELS[chinese] | {"assistant": "", "": ""}
         self._rendered: dict[tuple[int, int, bool], tuple[str, int]] = {}
         self._groups: list[_Group] = []
-        for entry in entries:
-            if not entry.pinned:
-                self._add(entry.seq, entry.role, _ends(entry.text), entry)
+        for before, entry in pairwise([None, *entries]):
+            if entry and not entry.pinned:
+                who = "" if entry.role == "assistant" else label(entry, chinese)
+                whole = entry.role == "user" and entry.importance >= importance.KEY
+                self._add(entry.seq, entry.role, who, _question_before(entry, before) + _ends(entry.text), whole)
         if previous:
             for quote in (*previous.values, *previous.key_messages):
-                self._add(quote.seq, *split_label(quote.text))
+                self._add(quote.seq, *split_label(quote.text), whole=True)
             # A value that the last text held was not attached, and the next text may leave it out.
             for line in previous.text.splitlines():
-                self._add(previous.through, *split_label(split_mark(line)[1]), quotable=False)
+                self._add(previous.through, *split_label(split_mark(line)[1]), whole=False)
         self._groups.sort(key=lambda group: (-group.worth, -group.seq))
 
-    def _add(self, seq: int, role: str, text: str, entry: Entry | None = None, *, quotable: bool = True) -> None:
+    def _add(self, seq: int, role: str, who: str, text: str, whole: bool) -> None:
         values = list(islice(find_values(text), 10 * _PER_MESSAGE))
         if not values:
             return
         age = self._now - seq
         worth = _ROLE_WORTH.get(role, 0) - _AGE_COST * age / (age + 100)
         if len(values) <= _PER_QUOTE:
-            short = len(text) <= _QUOTED_WHOLE and "\n" not in text
-            whole = quotable and short and (entry is None or (role == "user" and entry.importance >= importance.KEY))
-            self._groups.append(_Group(worth + max([v.kind for v in values]), seq, role, text, values, whole))
+            whole = whole and len(text) <= _QUOTED_WHOLE and "\n" not in text
+            self._groups.append(_Group(worth + max([v.kind for v in values]), seq, role, who, text, values, whole))
             return
         distinct = {text[value.start : value.end]: value for value in values}
         ranked = sorted(distinct.values(), key=lambda value: -value.kind)[:_PER_MESSAGE]
@@ -73,7 +76,7 @@ class ExactValues:
             some = ranked[start : start + _PER_QUOTE]
             # One long list must not crowd out the other messages.
             crowding = min(start / 20, 2)
-            self._groups.append(_Group(worth + some[0].kind - crowding, seq, role, text, sorted(some), False))
+            self._groups.append(_Group(worth + some[0].kind - crowding, seq, role, who, text, sorted(some), False))
 
     def needed(self, shown: str, room: int) -> int:
         """Tokens for the values that `shown` lacks, in their shortest form."""
@@ -113,9 +116,19 @@ class ExactValues:
         key = id(group), hash(tuple(values)), wide
         if key not in self._rendered:
             whole = wide and group.whole and len(values) == len(group.values)
-            text = self._labels[group.role] + (group.text if whole else _excerpts(group.text, values, wide))
+            text = group.label + (group.text if whole else _excerpts(group.text, values, wide))
             self._rendered[key] = text, count(text) + LINE_TOKENS
         return self._rendered[key]
+
+
+def _question_before(entry: Entry, before: Entry | None) -> str:
+    """A reply of `48213` alone does not say what it is; the question does."""
+    if before is None or entry.role != "user" or len(entry.text) > 40 or entry.text.count(" ") > 2:
+        return ""
+    asked = _QUESTION_BACKWARDS.match(before.text[-100:][::-1])
+    if not asked or len(_HAN_OR_WORD.findall(entry.text)) > 2 or any(map(str.isdigit, asked[1])):
+        return ""
+    return asked[1][::-1].strip() + (": " if asked[1].isascii() else "：")
 
 
 def _ends(text: str) -> str:
@@ -144,14 +157,15 @@ def _excerpts(text: str, values: Sequence[Value], wide: bool) -> str:
             spans[-1][1] = max(end, spans[-1][1])
         else:
             spans.append([start, end])
-    return " … ".join([text[start:end] for start, end in spans]).replace("\n", " ")
+    excerpts = " … ".join([text[start:end] for start, end in spans]).replace("\n", " ")
+    return excerpts.replace('"', "") if '":' in excerpts else excerpts  # JSON's quotes only cost tokens.
 
 
 def key_messages(previous: Summary | None, entries: Sequence[Entry], chinese: bool, room: int) -> tuple[Quote, ...]:
     """Instructions, personal details and what a caller marked. A message that only holds a value is left to those."""
     ranked = []
     for quote in previous.key_messages if previous else ():
-        by_rule = importance.score("user", split_label(quote.text)[1])
+        by_rule = importance.score("user", split_label(quote.text)[2])
         ranked.append((by_rule if by_rule > importance.EXACT else 1.0, quote))  # Else a caller had marked it.
     for entry in entries:
         if entry.importance < importance.KEY or entry.pinned:
@@ -159,7 +173,7 @@ def key_messages(previous: Summary | None, entries: Sequence[Entry], chinese: bo
         if entry.importance == importance.EXACT and next(find_values(_ends(entry.text)), None):
             continue
         if text := entry.text if entry.tokens <= min(room, _LONGEST_KEY_MESSAGE) else _key_part(entry, room):
-            ranked.append((entry.importance, Quote(entry.seq, LABELS[chinese][entry.role] + text)))
+            ranked.append((entry.importance, Quote(entry.seq, label(entry, chinese) + text)))
     ranked.sort(key=lambda item: (-item[0], -item[1].seq))
     chosen: dict[str, Quote] = {}
     misses = 0

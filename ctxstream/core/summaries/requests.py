@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ctxstream.core import fact_rules
 from ctxstream.core.entry import Entry
-from ctxstream.core.summaries.prose import CHINESE_HEADINGS, ENGLISH_HEADINGS, cut
+from ctxstream.core.summaries.prose import CHINESE_HEADINGS, ENGLISH_HEADINGS, cut, speaker_name
 from ctxstream.core.tokens import count
 from ctxstream.models.memory import Fact
 
@@ -91,7 +91,7 @@ def batches(entries: Sequence[Entry], room: int) -> Iterator[list[Piece]]:
 
 def _pieces(entry: Entry, room: int) -> Iterator[Piece]:
     text, start = entry.text, 0
-    name = re.sub(r"[^\w .-]", "", entry.speaker[:32]) if entry.speaker != entry.role else ""
+    name = speaker_name(entry)
     attributes = f' n="{entry.seq}" from="{entry.role}"' + (f' name="{name}"' if name else "")
     length = len(text) if entry.tokens <= room else room * _CHARACTERS_PER_TOKEN
     while True:
