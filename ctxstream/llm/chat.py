@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -120,11 +121,12 @@ def _failure(error: openai.APIStatusError) -> SummaryFailed:
 
 
 def _wait_hint(milliseconds: str, seconds_or_date: str) -> float | None:
-    for read in (
+    readings: list[Callable[[], float]] = [
         lambda: float(milliseconds) / 1000,
         lambda: float(seconds_or_date),
         lambda: parsedate_to_datetime(seconds_or_date).timestamp() - time.time(),
-    ):
+    ]
+    for read in readings:
         with suppress(ValueError, OverflowError):
             if (seconds := read()) >= 0:
                 return min(seconds, _LONGEST_WAIT)

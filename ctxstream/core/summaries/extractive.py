@@ -23,7 +23,7 @@ _NOTHING = {False: "Nothing of note.", True: "无要点。"}
 _USER_CUES = re.compile(
     r" (?=[hilmnprstu])(?:(?P<PROMISES>remind me|i(?:'ll| will) (?!never|always)|i have to )"
     r"|(?P<PREFERENCES>i (?:really )?(?:like|love|hate|dislike|don't (?:like|want)|can't stand) |my favou?rite)"
-    r"|(?P<GOAL>i (?:want|need|plan|would like) |i'd like|looking (?:for|to) |trying to|planning|help me|find me|my goal)"
+    r"|(?P<GOAL>i (?:want|need|plan|would like) |i'd like|looking (?:for|to) |trying to|planning|help me|find me)"
     r"|(?P<QUESTIONS>not sure|haven't decided|undecided|still waiting))"
 )
 _CHINESE_USER_CUES = re.compile(
