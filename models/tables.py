@@ -230,6 +230,8 @@ chunks = Table(
     _required("document", Text),
     _required("body", Text),  # Title, heading and text, as JSON.
     _required("retired", Boolean, server_default=false()),  # Replaced, and kept for past contexts.
+    Column("embedded_with", Text),
+    Column("leased_until", DateTime(timezone=True)),
     Index("chunks_by_document", "tenant", "document"),
 )
 
@@ -245,7 +247,19 @@ vectors = Table(
     Column("chunk", BigInteger, ForeignKey("chunks.id", ondelete="CASCADE"), index=True),
     _required("embedding", VECTOR()),
     Index("vectors_by_message", "conversation", "seq"),
+    Index("vectors_of_chunks", "tenant", postgresql_where=text("chunk IS NOT NULL")),
+)
+
+# How far a conversation's messages are embedded, and who is embedding the next ones.
+vector_marks = Table(
+    "vector_marks",
+    metadata,
+    Column("conversation", Uuid, ForeignKey("conversations.key", ondelete="CASCADE"), primary_key=True),
+    _required("model", Text),
+    _required("version", Integer),
+    _required("lease", Uuid),
+    _now("leased_until"),
 )
 
 # An erased conversation keeps its row in `conversations`; its rows in these tables are deleted.
-CONVERSATION_TABLES = (events, blobs, summaries, jobs, contexts, dead_letters, facts, vectors)
+CONVERSATION_TABLES = (events, blobs, summaries, jobs, contexts, dead_letters, facts, vectors, vector_marks)
