@@ -108,7 +108,7 @@ _ENGLISH = _rules(
         rf"{_I_AM}allergic to "
         rf"(?P<value>{_WORDS}(?:(?:, [\w-]{{1,30}}){{0,5}},? and [\w-]{{1,30}}(?=$|[,.!;]))?){_ENDS}",
     ),
-    ("favorite", rf"my favou?rite (?P<thing>[a-z]{{2,20}}){_IS}(?P<value>{_WORDS}){_ENDS}"),
+    ("favorite", rf"my favou?rite (?!thing|part|one)(?P<thing>[a-z]{{2,20}}){_IS}(?P<value>{_WORDS}){_ENDS}"),
 )
 _CHINESE = _rules(
     _ZH_OPENS,
