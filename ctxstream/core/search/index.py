@@ -1,0 +1,101 @@
+"""The inverted index and BM25 ranking that messages, facts and documents share."""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Scores = NDArray[np.float64]
+Slots = NDArray[np.intp]
+Postings = NDArray[np.int64]
+Query = Mapping[int, float]  # Each term's weight.
+
+# A posting is one integer, so that an index is a sorted array: term, then slot, then frequency.
+_FREQUENCY_BITS = 4
+_SLOT_BITS = 24
+_TERM_SHIFT = _SLOT_BITS + _FREQUENCY_BITS
+_TERM_MASK = (1 << 35) - 1
+_SLOT_MASK = (1 << _SLOT_BITS) - 1
+_MAX_FREQUENCY = (1 << _FREQUENCY_BITS) - 1
+_EXTREMES = (0, (1 << _TERM_SHIFT) - 1)
+_SMALL_RUN = 8192
+_RUN_RATIO = 8
+
+_SATURATION = 1.2  # BM25's k1.
+
+
+class Matches(NamedTuple):
+    scores: Scores  # One per slot.
+    # What an item of average length would score if it held each of the query's terms once. Dividing by this makes
+    # scores comparable between queries and indexes.
+    ideal: float
+
+
+class Index:
+    """Items are numbered in the order added. An index never changes, so a thread can extend one that is in use."""
+
+    __slots__ = ("_damping", "_length_share", "_lengths", "_runs")
+
+    def __init__(self, length_share: float, runs: tuple[Postings, ...] = (), lengths: Scores | None = None) -> None:
+        self._length_share = length_share  # BM25's b.
+        self._runs = runs
+        self._lengths = lengths = np.zeros(0) if lengths is None else lengths
+        mean = max(float(lengths.sum()), 1) / max(len(lengths), 1)
+        self._damping = lengths * (_SATURATION * length_share / mean) + _SATURATION * (1 - length_share)
+
+    def __len__(self) -> int:
+        return len(self._lengths)
+
+    @property
+    def weight(self) -> int:
+        return 500 + 8 * sum(map(len, self._runs)) + 16 * len(self._lengths)
+
+    def extended(self, items: Sequence[Sequence[int]]) -> "Index":
+        lengths = list(map(len, items))
+        found = np.fromiter(chain.from_iterable(items), np.int64, sum(lengths))
+        slots = np.arange(len(self), len(self) + len(items)).repeat(lengths)
+        keys, counts = np.unique((found & _TERM_MASK) << _SLOT_BITS | slots, return_counts=True)
+        run = keys << _FREQUENCY_BITS | np.minimum(counts, _MAX_FREQUENCY)
+        # Runs shrink geometrically: a search reads few of them, and a posting is merged few times.
+        runs = list(self._runs)
+        while runs and len(runs[-1]) < max(_SMALL_RUN, _RUN_RATIO * len(run)):
+            run = np.concatenate((runs.pop(), run))
+            run.sort(kind="stable")
+        return Index(self._length_share, (*runs, run), np.concatenate((self._lengths, lengths)))
+
+    def search(self, query: Query, implied: Query | None = None) -> Matches:
+        """`implied` holds further terms, which add to scores but not to the ideal."""
+        asked = len(query)
+        query = {**query, **implied} if implied else query
+        size = len(self._lengths)
+        if not query or not size:
+            return Matches(np.zeros(size), 1.0)
+        edges = np.array([(term & _TERM_MASK) << _TERM_SHIFT | rest for term in query for rest in _EXTREMES])
+        pieces = []
+        for run in self._runs:
+            bounds = run.searchsorted(edges).tolist()
+            pieces.append([run[start:end] for start, end in zip(bounds[::2], bounds[1::2], strict=True)])
+        by_term = list(zip(*pieces, strict=True))
+        counts = [sum(map(len, parts)) for parts in by_term]
+        weights = [
+            weight * math.log(1 + (size - count + 0.5) / (count + 0.5))
+            for weight, count in zip(query.values(), counts, strict=True)
+        ]
+        postings = np.concatenate(list(chain.from_iterable(by_term)))
+        if not len(postings):
+            return Matches(np.zeros(size), 1.0)
+        slots = postings >> _FREQUENCY_BITS & _SLOT_MASK
+        frequency = postings & _MAX_FREQUENCY
+        gains = (np.array(weights) * (_SATURATION + 1)).repeat(counts) * frequency / (frequency + self._damping[slots])
+        return Matches(np.bincount(slots, gains, size).astype(np.float64, copy=False), sum(weights[:asked]) or 1.0)
+
+
+def best(scores: Scores, limit: int, floor: float = 0.0) -> Slots:
+    """The slots that score above `floor`, best first; of equals, the later."""
+    slots = (scores > floor).nonzero()[0]
+    if len(slots) > 8 * limit:
+        slots = slots[scores[slots] >= np.partition(scores[slots], -limit)[-limit]]
+    return slots[scores[slots].argsort(kind="stable")[: -limit - 1 : -1]]

@@ -1,0 +1,111 @@
+"""A tenant's document chunks, indexed, and the rule for when an input calls for them."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from functools import lru_cache
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctxstream.core.search.fusion import Similar, fuse, semantic
+from ctxstream.core.search.index import Index, best
+from ctxstream.core.search.intent import Intent
+from ctxstream.core.search.query import query_for
+from ctxstream.core.search.terms import terms
+from ctxstream.models.memory import Chunk
+from ctxstream.models.policy import Policy
+
+_LENGTH_SHARE = 0.6
+_NEXT_CHUNK_SHARE = 0.2
+_CLOSE_IN_MEANING = 0.25
+_SHARE_OF_BEST = 0.2
+
+
+class Trigger(Enum):
+    NO = auto()
+    IF_RELEVANT = auto()  # A miss goes unmentioned: the input may be about something else.
+    ASK_LLM = auto()
+    YES = auto()
+
+
+def trigger(intent: Intent, text: str, policy: Policy) -> Trigger:
+    settings = policy.documents
+    if settings.trigger == "always" or (settings.keywords and _keywords(settings.keywords).search(text)):
+        return Trigger.YES
+    if settings.trigger == "keywords" or not intent.text:
+        return Trigger.NO
+    return Trigger.ASK_LLM if settings.trigger == "llm" else by_relevance(intent, policy)
+
+
+def by_relevance(intent: Intent, policy: Policy) -> Trigger:
+    answers_from_documents = policy.mode == "rag" or policy.documents.enabled
+    return Trigger.YES if answers_from_documents and terms(intent.asked) else Trigger.IF_RELEVANT
+
+
+@lru_cache(maxsize=256)
+def _keywords(keywords: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(f"(?<![a-z]){re.escape(keyword)}" for keyword in keywords), re.IGNORECASE)
+
+
+def searchable_text(chunk: Chunk) -> str:
+    return f"{chunk.title}\n{chunk.heading}\n{chunk.text}".strip()
+
+
+@dataclass(frozen=True, slots=True)
+class Library:
+    """It never changes, so a thread can extend one that is in use. The arrays have one value per chunk."""
+
+    index: Index = field(default_factory=lambda: Index(_LENGTH_SHARE))
+    ids: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
+    documents: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))  # Hashes of their ids.
+    current: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, np.bool_))
+
+    @property
+    def weight(self) -> int:
+        return 500 + self.index.weight + 17 * len(self.ids)
+
+    @property
+    def mostly_retired(self) -> bool:
+        return 2 * int(self.current.sum()) < len(self.current)
+
+    def extended(self, chunks: Sequence[Chunk]) -> Self:
+        found = [terms(searchable_text(chunk), characters=False) for chunk in chunks]
+        return type(self)(
+            self.index.extended(found),
+            np.concatenate((self.ids, np.array([chunk.id for chunk in chunks], np.int64))),
+            np.concatenate((self.documents, np.array([hash(chunk.document) for chunk in chunks], np.int64))),
+            np.concatenate((self.current, np.ones(len(chunks), np.bool_))),
+        )
+
+    def reconciled(self, documents: Collection[str], ids: Sequence[int]) -> tuple[Self, list[int]]:
+        """Given that these documents now consist of these chunks: retires the others, and lists those to add."""
+        retired = np.isin(self.documents, [hash(name) for name in documents]) & ~np.isin(self.ids, ids)
+        missing = np.setdiff1d(np.array(ids, np.int64), self.ids)
+        return replace(self, current=self.current & ~retired), missing.tolist()
+
+    def search(self, intent: Intent, limit: int, *, sure: bool, similar: Similar | None = None) -> list[int]:
+        """Chunk ids, best first. Unless `sure` that the input is about the documents, the match must be a good one."""
+        query = query_for(intent, characters=False)
+        lexical, ideal = self.index.search(query)
+        lexical *= self.current
+        meaning = None
+        if similar is not None:
+            order = self.ids.argsort(kind="stable")
+            meaning = np.zeros(len(order))
+            meaning[order] = semantic(similar, self.ids[order])
+            meaning *= self.current
+        needed = 0.1 if sure else 0.3 if intent.asked else 0.5
+        close_in_meaning = meaning is not None and meaning.max(initial=0) > _CLOSE_IN_MEANING
+        if lexical.max(initial=0) < needed * ideal and not close_in_meaning:
+            return []
+        scores = fuse(lexical, meaning)
+        # An answer may lie just across a cut from the words that match.
+        joined = (self.documents[1:] == self.documents[:-1]) & self.current[1:] & self.current[:-1]
+        before, after = scores[:-1] * joined, scores[1:] * joined
+        scores[1:] += _NEXT_CHUNK_SHARE * before
+        scores[:-1] += _NEXT_CHUNK_SHARE * after
+        found: list[int] = self.ids[best(scores, limit, 0.0 if sure else 2 * _SHARE_OF_BEST)].tolist()
+        return found

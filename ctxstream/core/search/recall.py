@@ -1,0 +1,158 @@
+"""Chooses the earlier messages to quote for an input."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from ctxstream.core.search.fusion import Similar, fuse, semantic
+from ctxstream.core.search.history import History, quote
+from ctxstream.core.search.index import Scores, best
+from ctxstream.core.search.intent import Intent, Need
+from ctxstream.core.search.periods import period
+from ctxstream.core.search.query import implied_by, query_for
+from ctxstream.core.search.terms import terms
+from ctxstream.models.memory import Recalled
+
+BUDGET_SHARE = 0.85
+MOST_TOKENS = 2800
+_LABEL_TOKENS = 8  # What a quote costs beyond its text, at least.
+_FEW = 3
+_FEW_TOKENS = 300
+
+# The share of the query that the best message must match, for the full amount and for a few quotes.
+_COVERAGE = {
+    Need.NONE: (9.0, 9.0),
+    Need.MENTION: (9.0, 0.45),
+    Need.QUESTION: (0.3, 0.2),
+    Need.PERSONAL: (0.1, 0.0),
+    Need.PAST: (-1.0, -1.0),
+}
+_CLOSE_IN_MEANING = 0.35
+
+# What a message passes to those around it. An answer follows its question, and a topic goes on under "it".
+_REACH = 8
+_SPREAD = 0.05 * np.bartlett(2 * _REACH + 3)[1:-1]
+_SPREAD[_REACH - 2 : _REACH + 4] += (0.15, 0.25, 1, 0.55, 0.35, 0.15)
+_UNMATCHED = 0.05
+
+_ASKS_WHEN = re.compile(
+    r"\bwhen\b|how long|what (?:year|month|da[yt])|how many (?:day|week|month|year)|什么时候|哪天|多久"
+)
+_ASKS_START = re.compile(
+    r"\b(?:first (?:thing|message|question)|(?:beginning|start) of|at the (?:start|beginning))|最初|一开始|最开始"
+)
+_ASKS_ASSISTANT = re.compile(
+    r"\b(?:did you|you (?:\w+ed|said|told|gave|wrote|sent|made))\b|[你您](?:之前|刚才|上次)?(?:说|推荐|给|提)"
+)
+_ASKS_USER = re.compile(r"\b(?:i|my)\b|(?<![帮给诉])我")
+_NAMED_SPEAKERS = 50
+
+
+class Recall(NamedTuple):
+    quotes: tuple[Recalled, ...] = ()
+    first: bool = False  # They may take the room of recent messages.
+
+
+def recall(
+    history: History, intent: Intent, *, budget: int, live_from: int, before: int, similar: Similar | None = None
+) -> Recall:
+    """Messages from `live_from` on are in the prompt unless recall displaces them; the input starts at `before`."""
+    size = history.position(before)
+    live = min(history.position(live_from), size)
+    if not live:
+        return Recall()
+    seqs, first_passages = history.columns[:2]
+    query = query_for(intent)
+    named = _take_speakers(history, intent, query)
+    by_passage, ideal = history.index.search(query, implied_by(intent, query))
+    lexical = by_passage if len(by_passage) == len(seqs) else np.maximum.reduceat(by_passage, first_passages)
+    lexical = lexical[:size]
+    meaning = None if similar is None else semantic(similar, seqs[:size])
+
+    need = Need.PAST if named and intent.need >= Need.QUESTION else intent.need
+    older = float(lexical[:live].max())
+    coverage = 1.0 if meaning is not None and meaning[:live].max() > _CLOSE_IN_MEANING else older / ideal
+    for_all, for_few = _COVERAGE[need]
+    if coverage <= for_few:
+        return Recall()
+    # Squaring lets the neighbours of a strong match outrank weak matches.
+    matched = fuse(lexical, meaning) ** 2
+    scores = np.convolve(matched, _SPREAD)[_REACH : _REACH + size]
+    allowance = min(int(budget * BUDGET_SHARE), MOST_TOKENS)
+    about_the_present = need < Need.PAST and older < 0.6 * lexical.max()
+    if coverage <= for_all or about_the_present:
+        scores = scores[:live] * history.priors[:live]
+        chosen = best(scores, _FEW, 0.5 * max(scores.max(), matched.max() * 0.5)).tolist()
+        return Recall(_quotes(history, chosen, by_passage, min(allowance // 4, _FEW_TOKENS), live))
+    scores = _weighed(history, intent, named, scores + _UNMATCHED * (need == Need.PAST))
+    floor = 0.0 if need == Need.PAST else 0.02 * scores.max()
+    chosen = best(scores, allowance // 16 + 1, floor).tolist()
+    return Recall(_quotes(history, chosen, by_passage, allowance, live), first=True)
+
+
+def _take_speakers(history: History, intent: Intent, query: dict[int, float]) -> list[int]:
+    """The speakers that the input asks about. Their names leave the query: others say a name more than its owner."""
+    named = []
+    for name, number in list(history.speakers.items())[:_NAMED_SPEAKERS]:
+        if name in ("user", "assistant", "tool") or not (parts := terms(name, characters=False)):
+            continue
+        if parts[0] in query:
+            for part in parts:
+                query[part] = 0.1
+            called = re.escape(name.split()[0].lower())
+            if re.search(rf"(?<!, )(?<!hey )(?<!hi ){called}(?![,，!])", intent.asked):
+                named.append(number)
+    return named
+
+
+def _weighed(history: History, intent: Intent, named: list[int], scores: Scores) -> Scores:
+    """Favours the speaker, the time and the kind of message that the question points to."""
+    size = len(scores)
+    _, _, days, speakers, by_user, dated = history.columns[:, :size]
+    if asked := period(intent.asked, history.sources[-1].at):
+        # People tell of things in the days after they happen.
+        within = (days >= asked[0] - 1) & (days <= asked[1] + 7)
+        scores = scores + within * (scores + 0.1) + ((days >= asked[0]) & (days <= asked[1])) * 0.05
+    if _ASKS_START.search(intent.asked):
+        scores[:4] += scores.max()
+    if _ASKS_WHEN.search(intent.asked):
+        scores = scores * (1 + 0.5 * dated)
+    if len(named) == 1:
+        scores = scores * (1 + 1.5 * (speakers == named[0]))
+    elif _ASKS_ASSISTANT.search(intent.text.lower()):
+        scores = scores * (2 - by_user)
+    elif not named and _ASKS_USER.search(intent.asked):
+        scores = scores * (1 + 0.5 * by_user)
+    return scores * history.priors[:size]
+
+
+def _quotes(history: History, chosen: list[int], by_passage: Scores, allowance: int, live: int) -> tuple[Recalled, ...]:
+    quotes: list[Recalled] = []
+    room = allowance
+    for position in chosen:
+        quoted, edges = history.sources[position], history.edges[position]
+        if len(edges) > 2:
+            first = history.columns[1, position]
+            # The best matches get room for a whole long reply, or much of it; the rest get their best passage.
+            share = allowance * 0.45 / (1 + len(quotes)) if len(quotes) < 4 else 0
+            quoted = _excerpt(quoted, edges, by_passage[first : first + len(edges) - 1], share)
+        quotes.append(quoted)
+        room -= (quoted.tokens + _LABEL_TOKENS) * (position < live)
+        if room <= 0:
+            break
+    return tuple(quotes)
+
+
+def _excerpt(source: Recalled, edges: tuple[int, ...], scores: Scores, tokens: float) -> Recalled:
+    """The best passage, grown towards its better neighbour while it stays within about `tokens`."""
+    longest = tokens * len(source.text) / max(source.tokens, 1)
+    low = int(scores.argmax())
+    high = low + 1
+    while high - low < len(scores):
+        forward = low == 0 or (high < len(scores) and scores[high] >= scores[low - 1])
+        wider = (low, high + 1) if forward else (low - 1, high)
+        if edges[wider[1]] - edges[wider[0]] > longest:
+            break
+        low, high = wider
+    return quote(source, edges[low], edges[high])

@@ -1,0 +1,150 @@
+"""Embeddings in pgvector, and the leases by which workers share the job of computing them."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import NamedTuple
+from uuid import UUID, uuid4
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import ColumnElement, Connection, and_, func, or_, select, text
+
+from ctxstream.core.entry import Entry
+from ctxstream.core.search.fusion import Similar
+from ctxstream.models.memory import Chunk
+from ctxstream.models.tables import chunks, conversations, events, vector_marks, vectors
+from ctxstream.store.documents import chunk_from
+from ctxstream.store.history import read_seqs
+from ctxstream.store.scope import Scope
+
+Vector = NDArray[np.float32]
+
+LEASE = timedelta(seconds=60)
+RETRY = timedelta(seconds=3)
+_NEAREST = 400
+
+
+class Mark(NamedTuple):
+    """A leased conversation, whose messages are embedded up to `version`."""
+
+    conversation: UUID
+    version: int
+    lease: UUID
+
+
+class Backlog(NamedTuple):
+    entries: list[Entry]
+    version: int  # The mark's, once these are embedded.
+
+
+_CLAIM = text("""
+    WITH due AS (
+        SELECT key FROM conversations c LEFT JOIN vector_marks m ON m.conversation = c.key
+        WHERE c.id IS NOT NULL
+            AND (m.conversation IS NULL OR m.leased_until <= now() AND (m.model <> :model OR m.version < c.version))
+        ORDER BY m.leased_until NULLS FIRST LIMIT :most FOR SHARE OF c SKIP LOCKED
+    )
+    INSERT INTO vector_marks AS m (conversation, model, version, lease, leased_until)
+    SELECT key, :model, 0, :lease, now() + :duration FROM due ORDER BY key
+    ON CONFLICT (conversation) DO UPDATE SET
+        model = :model, version = CASE WHEN m.model = :model THEN m.version ELSE 0 END,
+        lease = :lease, leased_until = now() + :duration
+    WHERE m.leased_until <= now()
+    RETURNING conversation, version, lease
+""")
+
+
+def claim_conversations(connection: Connection, model: str, most: int) -> list[Mark]:
+    arguments = {"model": model, "most": most, "lease": uuid4(), "duration": LEASE}
+    return [Mark(*row) for row in connection.execute(_CLAIM, arguments)]
+
+
+def read_backlog(connection: Connection, mark: Mark, most: int) -> Backlog:
+    """The messages that the next `most` events appended or edited."""
+    newer = select(events.c.seq, events.c.version).where(
+        events.c.conversation == mark.conversation, events.c.version > mark.version
+    )
+    rows = connection.execute(newer.order_by(events.c.version).limit(most)).all()
+    version = rows[-1].version if rows else mark.version
+    return Backlog(list(read_seqs(connection, mark.conversation, [row.seq for row in rows], version).values()), version)
+
+
+def save_message_vectors(
+    connection: Connection, mark: Mark, model: str, version: int, embedded: Sequence[tuple[int, Vector]]
+) -> None:
+    """Stores vectors by seq, except for messages that were edited, retracted or erased after `version`."""
+    key = mark.conversation
+    # A flush locks this row first, so it either sees these vectors and deletes them, or is seen here.
+    tenant = connection.scalar(
+        select(conversations.c.tenant).where(conversations.c.key == key).with_for_update(read=True)
+    )
+    advance = vector_marks.update().where(_held(mark)).values(version=version, leased_until=func.now())
+    if not connection.execute(advance).rowcount or not embedded:
+        return
+    seqs = {seq for seq, _ in embedded}
+    later = select(events.c.seq).where(events.c.conversation == key, events.c.seq.in_(seqs), events.c.version > version)
+    rewritten = set(connection.scalars(later))
+    connection.execute(vectors.delete().where(vectors.c.conversation == key, vectors.c.seq.in_(seqs)))
+    shared = {"tenant": tenant, "model": model, "conversation": key}
+    if rows := [shared | {"seq": seq, "embedding": vector} for seq, vector in embedded if seq not in rewritten]:
+        connection.execute(vectors.insert(), rows)
+
+
+def postpone_conversation(connection: Connection, mark: Mark) -> None:
+    connection.execute(vector_marks.update().where(_held(mark)).values(leased_until=func.now() + RETRY))
+
+
+def claim_chunks(connection: Connection, model: str, most: int) -> list[Chunk]:
+    c = chunks.c
+    due = select(c.id).where(_lacks_vector(model), or_(c.leased_until.is_(None), c.leased_until <= func.now()))
+    chosen = due.limit(most).with_for_update(skip_locked=True).cte().prefix_with("MATERIALIZED")
+    lease = chunks.update().where(c.id.in_(select(chosen))).values(leased_until=func.now() + LEASE)
+    return [chunk_from(*row) for row in connection.execute(lease.returning(c.id, c.document, c.body))]
+
+
+def save_chunk_vectors(connection: Connection, model: str, embedded: dict[int, Vector]) -> None:
+    done = _unlocked(list(embedded), model)
+    update = chunks.update().where(done).values(embedded_with=model, leased_until=None)
+    tenants = dict(connection.execute(update.returning(chunks.c.id, chunks.c.tenant)).tuples().all())
+    if rows := [{"tenant": t, "model": model, "chunk": n, "embedding": embedded[n]} for n, t in tenants.items()]:
+        connection.execute(vectors.delete().where(vectors.c.chunk.in_(tenants)))
+        connection.execute(vectors.insert(), rows)
+
+
+def postpone_chunks(connection: Connection, model: str, ids: list[int]) -> None:
+    connection.execute(chunks.update().where(_unlocked(ids, model)).values(leased_until=func.now() + RETRY))
+
+
+def embeddings_pending(connection: Connection, scope: Scope, key: UUID) -> bool:
+    """Whether messages of this conversation, or chunks of its tenant, have not been embedded."""
+    marked = select(vector_marks.c.version).where(vector_marks.c.conversation == key).scalar_subquery()
+    behind = scope.select(conversations).where(
+        conversations.c.key == key, conversations.c.id.is_not(None), conversations.c.version > func.coalesce(marked, 0)
+    )
+    waiting = scope.select(chunks).where(~chunks.c.retired, chunks.c.embedded_with.is_(None))
+    return bool(connection.scalar(select(behind.exists() | waiting.exists())))
+
+
+def nearest(connection: Connection, scope: Scope, model: str, vector: Vector, key: UUID | None) -> Similar:
+    """The nearest messages of a conversation or, with no key, the tenant's nearest chunks. The search is exact."""
+    v = vectors.c
+    distance = v.embedding.max_inner_product(vector).label("distance")  # Vectors have length 1.
+    among = v.conversation == key if key else v.chunk.is_not(None)
+    query = scope.select(vectors, v.seq if key else v.chunk, distance).where(among, v.model == model)
+    query = query.where(func.vector_dims(v.embedding) == len(vector))
+    rows = connection.execute(query.order_by(distance).limit(_NEAREST)).all()
+    return Similar(np.array([row[0] for row in rows], np.int64), -np.array([row[1] for row in rows], np.float64))
+
+
+def _held(mark: Mark) -> ColumnElement[bool]:
+    return and_(vector_marks.c.conversation == mark.conversation, vector_marks.c.lease == mark.lease)
+
+
+def _lacks_vector(model: str) -> ColumnElement[bool]:
+    return and_(~chunks.c.retired, chunks.c.embedded_with.is_distinct_from(model))
+
+
+def _unlocked(ids: list[int], model: str) -> ColumnElement[bool]:
+    """A locked chunk is being retired or deleted, and waiting for it could deadlock."""
+    free = select(chunks.c.id).where(chunks.c.id.in_(ids), _lacks_vector(model)).with_for_update(skip_locked=True)
+    return chunks.c.id.in_(free.correlate(None))

@@ -1,0 +1,1 @@
+"""What the retriever keeps in memory, and how it gets there."""

@@ -1,0 +1,59 @@
+"""Users' facts in memory. Misses that arrive together share a query, since every new user is a miss."""
+
+import asyncio
+from itertools import count
+
+from sqlalchemy import Connection
+
+from ctxstream.core.search.facts import Profile
+from ctxstream.store.database import Database
+from ctxstream.store.facts import current_facts_of
+from ctxstream.store.scope import Scope
+from ctxstream.streams.retrieval.cache import Cache
+
+NO_FACTS = Profile(())
+
+
+class Profiles:
+    def __init__(self, database: Database, limit: int) -> None:
+        self._database = database
+        self.cache: Cache[tuple[str, int, str], Profile] = Cache(
+            limit, lambda profile: profile.weight if profile.facts else 0
+        )
+        # Part of the key, so that all of a tenant's users are forgotten in one step.
+        self._generations: dict[str, int] = {}
+        self._next_generation = count(1)
+        self._gathering: dict[str, tuple[set[str], asyncio.Task[dict[str, Profile]]]] = {}
+
+    def peek(self, tenant: str, user: str) -> Profile | None:
+        return self.cache.get(self._key(tenant, user))
+
+    async def current(self, tenant: str, user: str) -> Profile:
+        return self.peek(tenant, user) or await self.cache.load(
+            self._key(tenant, user), lambda: self._load(tenant, user)
+        )
+
+    def changed(self, tenant: str, user: str) -> None:
+        if user:
+            self.cache.drop(self._key(tenant, user))
+        else:
+            self._generations[tenant] = next(self._next_generation)
+
+    def _key(self, tenant: str, user: str) -> tuple[str, int, str]:
+        return tenant, self._generations.get(tenant, 0), user
+
+    async def _load(self, tenant: str, user: str) -> Profile:
+        if tenant not in self._gathering:
+            self._gathering[tenant] = (set(), asyncio.create_task(self._load_gathered(tenant)))
+        users, task = self._gathering[tenant]
+        users.add(user)
+        return (await task)[user]
+
+    async def _load_gathered(self, tenant: str) -> dict[str, Profile]:
+        users, _ = self._gathering.pop(tenant)
+        return await self._database.run(_read_profiles, Scope(tenant), users)
+
+
+def _read_profiles(connection: Connection, scope: Scope, users: set[str]) -> dict[str, Profile]:
+    found = current_facts_of(connection, scope, users)
+    return {user: Profile(facts) if facts else NO_FACTS for user, facts in found.items()}
