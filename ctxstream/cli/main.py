@@ -5,7 +5,7 @@ from typing import Any
 from typer import Exit, Typer
 from typer.core import TyperGroup
 
-from ctxstream.cli import context, demo, documents, erase, policy, tail, tenant, transfer, up
+from ctxstream.cli import context, demo, documents, erase, policy, tail, tenant, transfer, up, worker
 from ctxstream.cli.terminal import err, say
 from ctxstream.models.errors import CtxstreamError
 from ctxstream.settings import SettingsError
@@ -54,6 +54,8 @@ app = Typer(
 
 app.command()(demo.demo)
 app.command()(up.up)
+app.command()(worker.worker)
+app.command()(worker.migrate)
 app.command("import")(transfer.import_)
 app.command()(transfer.export)
 app.command()(context.context)
