@@ -47,6 +47,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     llm_window: Positive = 16_000
     llm_max_tokens_field: Literal["max_completion_tokens", "max_tokens"] = "max_completion_tokens"
     summary_concurrency: Positive = 16
+    idle_seconds: Seconds = 120.0
 
     upstream_base_url: str = ""
     upstream_api_key: str = ""
@@ -68,7 +69,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     def require(self, *names: str) -> None:
         if missing := [PREFIX + name.upper() for name in names if not getattr(self, name)]:
-            raise SettingsError(f"Set {' and '.join(missing)}. For a local stack, `ctxstream up` writes them to DIR/env.")
+            raise SettingsError(
+                f"Set {' and '.join(missing)}. For a local stack, `ctxstream up` writes them to DIR/env."
+            )
 
     def __repr__(self) -> str:
         # Several fields are secrets.

@@ -57,6 +57,7 @@ class Conversation:
         "pins",
         "policy",
         "progress",
+        "review_asked_until",
         "tenant",
         "user",
         "version",
@@ -75,6 +76,7 @@ class Conversation:
 
     def empty(self) -> None:
         self.exists = False
+        self.review_asked_until = 0
         self.user: str | None = None
         self.policy: str | None = None
         self.message_count = 0

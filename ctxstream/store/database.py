@@ -16,7 +16,13 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 POOL_SIZE = 8
-OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError, psycopg2.OperationalError, psycopg2.InterfaceError)
+OUTAGES = (
+    exc.OperationalError,
+    exc.InterfaceError,
+    exc.TimeoutError,
+    psycopg2.OperationalError,
+    psycopg2.InterfaceError,
+)
 
 _CONNECTION_DEFAULTS = {
     "application_name": "ctxstream",

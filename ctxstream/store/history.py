@@ -93,6 +93,8 @@ def read_spans(connection: Connection, spans: Sequence[Span], version: int = NEW
     for n, seq, written, kind, message_id, at, tokens, recorded in connection.execute(_SPANS, arguments).all():
         key = spans[n - 1][0]
         messages = found[key]
+        if kind != "append" and message_id not in messages:
+            continue  # A damaged record is for `verify` to report; it must not stop the worker.
         if kind == "retract":
             messages[message_id].current = None
             continue

@@ -1,0 +1,129 @@
+"""Runs a request at the conversation's owner, wherever that is and however often it moves."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import NamedTuple
+from urllib.parse import quote
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from ctxstream.models import codec
+from ctxstream.models.api import Problem
+from ctxstream.models.errors import CtxstreamError, Unavailable
+from ctxstream.server.routing import Call
+from ctxstream.store.changes import Change
+from ctxstream.store.partitions import read_partitions
+from ctxstream.streams.owner import Owner
+from ctxstream.streams.services import Services
+
+FORWARDED_HEADER = "X-Ctxstream-Forwarded"
+PATIENCE_SECONDS = 15
+
+_ERRORS = {kind.status: kind for kind in CtxstreamError.__subclasses__()}
+
+
+class Remote(NamedTuple):
+    """The request as another worker takes it."""
+
+    method: str
+    segments: tuple[str, ...]  # After the conversation's id.
+    body: object = None
+    repeatable: bool = True
+
+
+class _NotTaken(Unavailable):
+    """The request certainly had no effect."""
+
+
+class Forwarder:
+    def __init__(self, services: Services, url: str) -> None:
+        self.owner: Owner | None = None  # None on a worker that only summarizes.
+        self._services = services
+        self._url = url
+        self._owners: dict[int, str | None] = {}
+        self._stale = asyncio.Event()
+        self._calls: dict[asyncio.Timeout, tuple[int, str]] = {}
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=2),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+        services.changes.subscribe(self._note)
+
+    async def at_owner(
+        self, call: Call, conversation: str, local: Callable[[Owner], Awaitable[bytes]], remote: Remote
+    ) -> bytes:
+        name = (call.scope.tenant, conversation)
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while True:
+            try:
+                if self.owner and self.owner.owns(name):
+                    return await local(self.owner)
+                if FORWARDED_HEADER in call.request.headers:
+                    raise _NotTaken("this worker does not own the conversation")
+                return await self._forward(call, conversation, remote)
+            except Unavailable as error:
+                unsafe = not remote.repeatable and not isinstance(error, _NotTaken)
+                if unsafe or time.monotonic() > deadline or FORWARDED_HEADER in call.request.headers:
+                    raise
+            await asyncio.sleep(0.05)
+
+    async def watch_owners(self) -> None:
+        while True:
+            self._stale.clear()
+            with suppress(Unavailable):
+                self._owners = {row.number: row.owner for row in await self._services.database.run(read_partitions)}
+            # A frozen owner never answers, so a call to it ends when its partition moves.
+            for timeout, (partition, url) in self._calls.items():
+                if self._owners.get(partition) != url and not timeout.expired():
+                    timeout.reschedule(0)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(2):
+                    await self._stale.wait()
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def _forward(self, call: Call, conversation: str, remote: Remote) -> bytes:
+        partition = self._services.locate(call.scope.tenant, conversation)
+        if not (base := self._owners.get(partition)) or base == self._url:
+            raise _NotTaken("no worker owns the conversation at present", retry_after=1)
+        path = "/".join(quote(segment, safe="") for segment in (conversation, *remote.segments))
+        url = URL(f"{base}/v1/conversations/{path}", encoded=True)
+        headers = {"Authorization": call.request.headers["Authorization"], FORWARDED_HEADER: "1"}
+        data = None if remote.body is None else codec.encode(remote.body)
+        timeout = asyncio.timeout(PATIENCE_SECONDS + 5)
+        try:
+            async with timeout:
+                self._calls[timeout] = (partition, base)
+                async with self._session.request(remote.method, url, data=data, headers=headers) as response:
+                    body = await response.read()
+        except aiohttp.ClientConnectorError:
+            raise _NotTaken("the conversation's owner cannot be reached", retry_after=1) from None
+        except (aiohttp.ClientError, TimeoutError):
+            raise Unavailable("the conversation's owner did not answer", retry_after=1) from None
+        finally:
+            self._calls.pop(timeout, None)
+        if response.ok:
+            return body
+        raise _as_error(response, body)
+
+    def _note(self, change: Change) -> None:
+        if change.kind in ("owners", "everything"):
+            self._stale.set()
+
+
+def _as_error(response: aiohttp.ClientResponse, body: bytes) -> CtxstreamError:
+    try:
+        told = msgspec.json.decode(body, type=Problem)
+    except msgspec.DecodeError:
+        return Unavailable("the owner's address leads to something other than a worker", retry_after=1)
+    wait = response.headers.get("Retry-After")
+    if told.status == Unavailable.status and wait is None:
+        return _NotTaken(told.detail, retry_after=1)
+    detail = told.detail.removeprefix(f"{told.field}: ")
+    return _ERRORS.get(told.status, CtxstreamError)(detail, field=told.field, retry_after=float(wait) if wait else None)

@@ -1,0 +1,52 @@
+"""Fits a request into Kafka's records: a large message goes by reference, and a large batch in parts."""
+
+import asyncio
+
+from sqlalchemy import Connection
+
+from ctxstream.core.entry import make_entry
+from ctxstream.core.keys import digest
+from ctxstream.core.message import is_system
+from ctxstream.models.codec import encode
+from ctxstream.models.messages import Message
+from ctxstream.models.record import BLOB_KEY
+from ctxstream.models.tables import blobs
+from ctxstream.server.routing import Call
+from ctxstream.store.scope import Scope
+
+INLINE_BYTES = 400 * 1024
+_RECORD_BYTES = 2 * INLINE_BYTES
+
+
+async def in_parts(call: Call, conversation: str, messages: list[Message]) -> list[list[Message]]:
+    if len(encode(messages)) <= INLINE_BYTES:
+        return [messages]
+    parts: list[list[Message]] = [[]]
+    filled = 0
+    for given in messages:
+        message = await by_reference(call, conversation, given)
+        size = len(encode(message))
+        # A system message that opened a part would replace the system text.
+        if parts[-1] and filled + size > (_RECORD_BYTES if is_system(given) else INLINE_BYTES):
+            parts.append([])
+            filled = 0
+        parts[-1].append(message)
+        filled += size
+    return parts
+
+
+async def by_reference(call: Call, conversation: str, message: Message) -> Message:
+    """The message itself if it is small. Counting happens here, in a thread, where it holds up no one else."""
+    content = {key: value for key, value in message.items() if key not in ("id", "seq")}
+    if len(body := encode(content)) <= INLINE_BYTES:
+        return message
+    entry = await asyncio.to_thread(make_entry, content, body, seq=0, id="", version=0, at=0)
+    name = await call.run(_put_blob, conversation, body)
+    return {BLOB_KEY: name, "tokens": entry.tokens, "id": message["id"]}
+
+
+def _put_blob(connection: Connection, scope: Scope, conversation: str, body: bytes) -> str:
+    name = digest(body).hex()
+    row = {"conversation": scope.key(conversation), "digest": name, "body": body.decode()}
+    connection.execute(scope.insert(blobs).values(row).on_conflict_do_nothing())
+    return name

@@ -1,0 +1,45 @@
+"""Logs as JSON lines. An exception's own text may quote a message or a key, so only its type and place are kept."""
+
+import logging
+import sys
+import traceback
+
+import msgspec
+
+# Below this level, libraries print payloads.
+_LIBRARY_LEVEL = logging.WARNING
+
+
+class JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        ours = record.name.startswith("ctxstream")
+        line = {
+            "time": self.formatTime(record, "%Y-%m-%dT%H:%M:%S%z"),
+            "level": record.levelname,
+            "logger": record.name,
+            "message": record.getMessage() if ours or record.name.startswith("aiokafka") else _template(record),
+        }
+        if record.exc_info and (error := record.exc_info[1]):
+            line["exception"] = _trace(error)
+        return msgspec.json.encode({key: ascii(value)[1:-1] for key, value in line.items()}).decode()
+
+
+def configure_logs(level: str) -> None:
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(JsonFormatter())
+    logging.basicConfig(level=_LIBRARY_LEVEL, handlers=[handler], force=True)
+    logging.getLogger("ctxstream").setLevel(level)
+    # Every rebalance, which is routine, draws warnings from the first; the second reports each late timer.
+    for name in ("aiokafka.consumer.group_coordinator", "mode"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+
+
+def _template(record: logging.LogRecord) -> str:
+    """A library's arguments, and the lines that asyncio adds, may hold anything."""
+    return str(record.msg).partition("\n")[0]
+
+
+def _trace(error: BaseException) -> str:
+    places = " > ".join(f"{frame.filename}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)[-8:])
+    cause = f"; caused by {_trace(error.__cause__)}" if error.__cause__ else ""
+    return f"{type(error).__name__} at {places}{cause}"

@@ -1,0 +1,1 @@
+"""The HTTP API, one module per resource. `server/app.py` lists them."""

@@ -1,0 +1,135 @@
+"""Declares routes, and does for each what all need: the key, the checked parameters, errors as problem details."""
+
+import logging
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from http import HTTPStatus
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
+
+import msgspec
+from aiohttp import web
+
+from ctxstream.models import codec, limits
+from ctxstream.models.api import Problem
+from ctxstream.models.errors import CtxstreamError, InvalidInput, TooLarge
+from ctxstream.models.names import Id, Name
+from ctxstream.store.scope import Scope
+
+if TYPE_CHECKING:
+    from ctxstream.server.worker import Worker
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+Access = Literal["tenant", "admin", "public"]
+Limit = Annotated[int, msgspec.Meta(ge=1, le=limits.PAGE_ITEMS)]
+Handler = Callable[["Call"], Awaitable[Any]]
+ErrorReply = Callable[[CtxstreamError], web.Response]
+
+# A path parameter with any other name is an `Id`.
+PATH_TYPES: dict[str, Any] = {"name": Name, "tenant": Name}
+
+
+class Page(msgspec.Struct):
+    after: Id | None = None
+    limit: Limit = 100
+
+
+def json_response(body: bytes, status: int = 200) -> web.Response:
+    return web.Response(body=body, status=status, headers={"Content-Type": "application/json"})
+
+
+def problem(error: CtxstreamError) -> web.Response:
+    title = HTTPStatus(error.status).phrase
+    body = Problem(f"urn:ctxstream:{error.code}", title, error.status, str(error), error.field)
+    headers = {"Content-Type": "application/problem+json"}
+    if error.retry_after is not None:
+        headers["Retry-After"] = str(max(1, round(error.retry_after)))
+    if error.status == HTTPStatus.UNAUTHORIZED:
+        headers["WWW-Authenticate"] = "Bearer"
+    return web.Response(body=codec.encode(body), status=error.status, headers=headers)
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    """The handler returns a wire type, JSON bytes, None for 204, or a response. Its docstring describes the route."""
+
+    method: str
+    path: str
+    handler: Handler
+    body: Any = None
+    query: Any = None
+    reply: Any = None
+    access: Access = "tenant"
+    on_error: ErrorReply = problem
+
+
+@dataclass(slots=True)
+class Routes:
+    declared: list[Route] = field(default_factory=list)
+
+    def add(self, method: str, path: str, **options: Any) -> Callable[[Handler], Handler]:
+        def declare(handler: Handler) -> Handler:
+            self.declared.append(Route(method, path, handler, **options))
+            return handler
+
+        return declare
+
+
+@dataclass(slots=True)
+class Call:
+    worker: "Worker"
+    request: web.Request
+    scope: Scope  # Of no tenant on admin and public routes.
+
+    def path(self, name: str) -> str:
+        text = self.request.match_info[name]
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            raise InvalidInput("not UTF-8", field=name) from None
+        return codec.convert(text, PATH_TYPES.get(name, Id), name)
+
+    def query(self, kind: type[T]) -> T:
+        try:
+            return msgspec.convert(dict(self.request.query), kind, strict=False)
+        except msgspec.ValidationError as error:
+            raise codec.invalid(error) from None
+        except UnicodeEncodeError:
+            raise InvalidInput("the query is not UTF-8") from None
+
+    async def read(self) -> bytes:
+        try:
+            if (self.request.content_length or 0) <= limits.REQUEST_BYTES:
+                return await self.request.read()
+        except web.HTTPRequestEntityTooLarge:
+            pass
+        except (web.RequestPayloadError, ConnectionError):
+            raise InvalidInput("the request's body is cut off or badly encoded") from None
+        raise TooLarge(f"a request may be {limits.REQUEST_BYTES:,} bytes")
+
+    async def body(self, kind: type[T]) -> T:
+        return codec.decode(await self.read() or b"{}", kind)
+
+    async def run(self, work: Callable[..., T], *args: Any) -> T:
+        """Runs `work(connection, scope, *args)` in a transaction."""
+        return await self.worker.services.database.run(work, self.scope, *args)
+
+
+def serve(worker: "Worker", route: Route) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
+    async def handle(request: web.Request) -> web.StreamResponse:
+        try:
+            scope = await worker.keys.authorize(request.headers.get("Authorization", ""), route.access)
+            result = await route.handler(Call(worker, request, scope))
+        except CtxstreamError as error:
+            return route.on_error(error)
+        except Exception as error:
+            log.error("%s %s failed", route.method, route.path, exc_info=error)
+            return route.on_error(CtxstreamError("internal error"))
+        if type(result) is bytes:
+            return json_response(result)
+        if result is None:
+            return web.Response(status=HTTPStatus.NO_CONTENT)
+        return result if isinstance(result, web.StreamResponse) else json_response(codec.encode(result))
+
+    return handle

@@ -1,0 +1,60 @@
+"""The state of a tenant's conversations, as Postgres has it."""
+
+from typing import Any
+
+import msgspec
+from sqlalchemy import Connection, Row, Select, and_, exists, func, or_
+
+from ctxstream.core.entry import Entry
+from ctxstream.models.api import ConversationState, SummaryState
+from ctxstream.models.errors import NotFound
+from ctxstream.models.tables import conversations, jobs, summaries
+from ctxstream.store import history
+from ctxstream.store.scope import Scope
+
+# A review waits for the conversation to go idle, and is not due before.
+_REVIEW_DUE = or_(jobs.c.lease.is_not(None), jobs.c.not_before < func.now() + func.make_interval(0, 0, 0, 0, 0, 0, 2))
+_PENDING = exists().where(jobs.c.conversation == conversations.c.key, or_(jobs.c.kind == "summary", _REVIEW_DUE))
+
+
+def read_state(connection: Connection, scope: Scope, conversation: str) -> ConversationState:
+    if not (row := connection.execute(_states(scope).where(conversations.c.key == scope.key(conversation))).first()):
+        raise NotFound("no such conversation")
+    return _state(row)
+
+
+def list_states(
+    connection: Connection, scope: Scope, after: str | None, limit: int, user: str | None = None
+) -> list[ConversationState]:
+    query = _states(scope).where(conversations.c.id > (after or "")).order_by(conversations.c.id).limit(limit)
+    return [_state(row) for row in connection.execute(query.where(conversations.c.user_id == user) if user else query)]
+
+
+def read_messages(connection: Connection, scope: Scope, conversation: str, after: int, limit: int) -> list[Entry]:
+    if not (entries := history.read_page(connection, scope.key(conversation), after, limit)):
+        read_state(connection, scope, conversation)
+    return entries
+
+
+def _states(scope: Scope) -> Select[*tuple[Any, ...]]:
+    c = conversations.c
+    columns = (c.id, c.version, c.message_count, c.user_id, c.policy, c.updated_at, summaries.c.body)
+    summary = and_(summaries.c.conversation == c.key, summaries.c.version == c.summary_version)
+    return (
+        scope.select(conversations, *columns, _PENDING.label("pending"))
+        .outerjoin(summaries, summary)
+        .where(c.id.is_not(None))
+    )
+
+
+def _state(row: Row[*tuple[Any, ...]]) -> ConversationState:
+    return ConversationState(
+        id=row.id,
+        version=row.version,
+        message_count=row.message_count,
+        summary=msgspec.json.decode(row.body, type=SummaryState) if row.body else None,
+        pending=row.pending,
+        user=row.user_id,
+        policy=row.policy,
+        updated_at=row.updated_at.isoformat(),
+    )

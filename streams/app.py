@@ -1,0 +1,71 @@
+"""The Faust apps. Windows and summaries have a consumer group each, so that one side's restarts spare the other."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any
+
+from ctxstream.streams.builder_agent import BuilderAgent
+from ctxstream.streams.faust_internals import App, FetchSchema
+from ctxstream.streams.pipeline import Pipeline
+from ctxstream.streams.services import Services
+from ctxstream.streams.summarizer_agent import SummarizerAgent
+from ctxstream.streams.window_agent import WindowAgent
+
+
+class Supervisor:
+    """Runs loops that must not end. Faust would restart a failed agent and drop its event; here the worker exits."""
+
+    def __init__(self) -> None:
+        self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._tasks: list[asyncio.Task[None]] = []
+
+    def spawn(self, *loops: Coroutine[Any, Any, None]) -> None:
+        self._tasks += [asyncio.create_task(self._guard(loop)) for loop in loops]
+
+    def add_agent(self, app: App, name: str, source: Any, consume: Callable[[Any], Awaitable[None]]) -> None:
+        async def agent(stream: Any) -> None:
+            await self._guard(consume(stream))
+
+        app.agent(source, name=name)(agent)
+
+    async def cancel(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    async def _guard(self, loop: Awaitable[None]) -> None:
+        try:
+            await loop
+        except Exception as error:
+            if not self.failure.done():
+                self.failure.set_exception(error)
+
+
+async def start_windows(services: Services, url: str, supervisor: Supervisor) -> Pipeline:
+    topics = services.topics
+    app = App(topics.window_group, services.settings)
+    pipeline = Pipeline(app, services, url)
+    app.Table("windows", changelog_topic=app.topic(topics.windows)).data.data = pipeline.windows.rows  # type: ignore[attr-defined]
+    window, builder = WindowAgent(pipeline), BuilderAgent(pipeline)
+    supervisor.add_agent(app, "window", app.topic(topics.events, schema=FetchSchema()), window.consume)
+    supervisor.add_agent(app, "builder", pipeline.to_builder, builder.consume)
+    await app.start()
+    supervisor.spawn(
+        app.watch(),
+        pipeline.run(),
+        pipeline.keep_house(),
+        pipeline.expire_replies(),
+        window.write_changelog(),
+        window.wake_summarizers(),
+    )
+    return pipeline
+
+
+async def start_summarizer(services: Services, supervisor: Supervisor) -> SummarizerAgent:
+    topics = services.topics
+    app = App(topics.summarizer_group, services.settings)
+    agent = SummarizerAgent(app, services)
+    supervisor.add_agent(app, "summarizer", app.topic(topics.summary_requests, schema=FetchSchema()), agent.consume)
+    await app.start()
+    supervisor.spawn(app.watch(), agent.claim_jobs(), agent.renew_leases(), services.retriever.run())
+    return agent

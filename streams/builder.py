@@ -1,0 +1,137 @@
+"""Builds a context and its manifest: the same code for the topic, the HTTP reply and the proxy."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ctxstream.core import manifests
+from ctxstream.core.assembly import Prompt, assemble, wants
+from ctxstream.core.conversation import Conversation
+from ctxstream.core.effects import ContextRow, ConversationEffects
+from ctxstream.core.entry import Entry
+from ctxstream.core.fold import check_user
+from ctxstream.core.keys import context_id, digest
+from ctxstream.core.rollout import TenantPolicies
+from ctxstream.models.context import ContextOptions
+from ctxstream.models.errors import InvalidInput, NotFound
+from ctxstream.models.memory import Memory
+from ctxstream.models.policy import NamedPolicy
+from ctxstream.store import history
+from ctxstream.store.database import Database
+from ctxstream.streams.retriever import Retriever
+from ctxstream.streams.windows import Name
+
+_REMEMBERED_LAYOUTS = 4
+_PAGE_MESSAGES = 250
+
+
+class Outcome(NamedTuple):
+    """What an HTTP request gets once its flush is durable."""
+
+    version: int
+    message: Entry | None = None
+    context: bytes | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Build:
+    """A context that is wanted, by a request or for `ctx.contexts`."""
+
+    name: Name
+    options: ContextOptions = manifests.NO_OPTIONS
+    reply: asyncio.Future[Outcome] | None = None
+    partition: int = 0
+    offset: int = 0  # Of the record that it is owed for.
+    since: float = 0.0
+
+    # Set where memory alone was not enough.
+    pinned: Conversation | None = None
+    policy: NamedPolicy | None = None
+    rewrites: object = None
+    memory: Memory | None = None
+
+    def unpin(self) -> None:
+        if self.pinned:
+            self.pinned.pins -= 1
+            self.pinned = None
+
+
+class Built(NamedTuple):
+    context: bytes
+    prompt: Prompt
+    policy: NamedPolicy
+
+
+def policy_for(conversation: Conversation, policies: TenantPolicies) -> NamedPolicy:
+    return policies.choose(conversation.policy, conversation.user or conversation.id)
+
+
+class Builder:
+    def __init__(self, database: Database, retriever: Retriever) -> None:
+        self._database = database
+        self._retriever = retriever
+
+    def build(self, build: Build, effects: ConversationEffects, policies: TenantPolicies, now: int) -> Built | None:
+        """Adds the manifest to `effects`. Returns None if `prepare` has to run first."""
+        conversation, options = effects.conversation, build.options
+        window = conversation.window
+        still_fits = build.pinned is conversation and build.rewrites is conversation.progress.rewrites
+        fetched = build.memory if still_fits else None
+        build.unpin()
+
+        user = conversation.user or options.user
+        check_user(conversation, options.user)
+        if options.policy and options.policy not in policies:
+            raise InvalidInput("no such policy", field="policy")
+        if not conversation.message_count and not options.input:
+            raise NotFound("the conversation has no messages; append some, or pass `input`")
+        named = (
+            policies.named(options.policy)
+            if options.policy
+            else policies.choose(conversation.policy, user or conversation.id)
+        )
+        policy = named.policy
+
+        memory = None
+        if not window.wants_older(policy, options):
+            memory = fetched or self._retriever.lookup(conversation, wants(window, policy, options), policy, user)
+        if memory is None:
+            conversation.pins += 1
+            build.pinned, build.policy, build.rewrites = conversation, named, conversation.progress.rewrites
+            build.memory = None
+            return None
+
+        lineage = (named.name, named.version, options.budget or policy.token_budget, options.format)
+        prompt = assemble(window, policy, options, memory, now=now, previous=conversation.layouts.pop(lineage, None))
+        conversation.layouts[lineage] = prompt.layout
+        if len(conversation.layouts) > _REMEMBERED_LAYOUTS:
+            del conversation.layouts[next(iter(conversation.layouts))]
+        if not conversation.exists or user != conversation.user:
+            # The manifest may hold the user's input, so erasure has to find it.
+            conversation.exists = effects.head_changed = True
+            conversation.user = user
+
+        manifest, blobs = manifests.describe(prompt, named, options)
+        payload_digest = digest(prompt.payload)
+        effects.blobs.update(blobs)
+        effects.contexts.append(
+            ContextRow(conversation.key, conversation.version, payload_digest, now, manifests.pack(manifest))
+        )
+        name = context_id(conversation.key, conversation.version, payload_digest)
+        return Built(manifests.context_json(name, conversation.id, conversation.version, prompt.payload), prompt, named)
+
+    async def prepare(self, build: Build) -> None:
+        """Pages in older messages and runs the slow part of retrieval, while other conversations go on."""
+        if not (conversation := build.pinned) or not build.policy:
+            return
+        window, policy, options = conversation.window, build.policy.policy, build.options
+        while window.wants_older(policy, options):
+            end = window.first_seq
+            first = max(1, end - _PAGE_MESSAGES)
+            older = await self._database.run(history.read_entries, conversation.key, first, end - 1)
+            if build.rewrites is not conversation.progress.rewrites:
+                return
+            if window.first_seq == end:
+                window.extend_back(older, first)
+        user = conversation.user or options.user
+        build.memory = await self._retriever.fetch(conversation, wants(window, policy, options), policy, user)

@@ -1,0 +1,69 @@
+"""The builder agent: publishes contexts to `ctx.contexts`, and does the slow part of a build off the flush loop."""
+
+import asyncio
+import logging
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from ctxstream.models.codec import encode
+from ctxstream.models.errors import Unavailable
+from ctxstream.models.events import event_key
+from ctxstream.models.memory import Memory
+from ctxstream.streams.builder import Build
+from ctxstream.streams.faust_internals import LARGEST_RECORD
+from ctxstream.streams.pipeline import Handover, Pipeline
+from ctxstream.streams.tenure import Tenure
+
+log = logging.getLogger(__name__)
+
+
+class BuilderAgent:
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self._preparing: set[asyncio.Task[None]] = set()
+
+    async def consume(self, stream: Any) -> None:
+        enqueue, topic = self._pipeline.app.producer.enqueue, self._pipeline.services.topics.contexts
+        handover: Handover
+        async for handover in stream:
+            tenure = handover.tenure
+            for build in handover.unprepared:
+                task = asyncio.create_task(self._prepare(tenure, build))
+                self._preparing.add(task)
+                task.add_done_callback(self._preparing.discard)
+            for owed, context in handover.publications:
+                if tenure is not self._pipeline.tenure:
+                    break
+                value = context and _record_value(owed.name[0], context)
+                delivery = await enqueue(topic, event_key(*owed.name), value, owed.partition)
+                delivery.add_done_callback(partial(self._settle, tenure, owed))
+
+    def _settle(self, tenure: Tenure, owed: Build, delivery: asyncio.Future[Any]) -> None:
+        tenure.contexts_in_flight -= 1
+        if not delivery.cancelled() and not delivery.exception():
+            tenure.owed.discard(owed)
+        elif tenure is self._pipeline.tenure:
+            self._pipeline.start_over()  # The next tenure reads again from the oldest record that is owed for.
+
+    async def _prepare(self, tenure: Tenure, build: Build) -> None:
+        try:
+            await self._pipeline.builder.prepare(build)
+        except Unavailable:
+            await asyncio.sleep(0.25)
+        except Exception as error:
+            log.error("Retrieval failed", exc_info=error)
+            build.memory = Memory(notes=("retrieval failed",))
+        if build.reply and build.reply.done():
+            build.unpin()
+        elif tenure is self._pipeline.tenure:
+            self._pipeline.submit(build)
+
+
+def _record_value(tenant: str, context: bytes) -> bytes:
+    if len(context) > LARGEST_RECORD - 4096:
+        fields = msgspec.json.decode(context)
+        fields.pop("system", None)
+        context = encode(fields | {"messages": None, "href": f"/v1/contexts/{fields['id']}"})
+    return b'{"v":1,"tenant":"%b",%b' % (tenant.encode(), memoryview(context)[1:])

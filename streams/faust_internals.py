@@ -1,0 +1,300 @@
+"""All that depends on private parts of Faust and aiokafka, which is why both are pinned exactly.
+
+Stock Faust makes an event of every record, acknowledges one whose agent raised, polls Kafka from a second thread and
+replays whole changelogs on each rebalance. Here a fetch is one event, nothing is acknowledged until the agent says
+so, the consumer shares the worker's event loop, and tables fill from Postgres on demand.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+import faust
+from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
+from aiokafka.errors import ConsumerStoppedError, KafkaError, OffsetOutOfRangeError
+from faust.tables.manager import TableManager
+from faust.transport import consumer as faust_consumer
+from faust.transport.drivers import aiokafka as driver
+from faust.types.tuples import TP, ConsumerMessage
+
+from ctxstream.kafka_options import ssl_context
+from ctxstream.settings import Settings
+
+log = logging.getLogger(__name__)
+
+LARGEST_RECORD = 8 * 1024 * 1024
+
+
+class PartitionFetch(NamedTuple):
+    partition: int
+    records: list[Any]
+    position: int  # Past the records, and past aborted ones and transaction markers.
+    end: int
+
+
+class Fetch(NamedTuple):
+    """The value of a Faust event."""
+
+    seeks: int  # A fetch from before the newest seek is stale.
+    parts: list[PartitionFetch]
+
+
+def aiokafka_options(settings: Settings) -> dict[str, Any]:
+    return {
+        "bootstrap_servers": [server.strip() for server in settings.kafka.split(",")],
+        "security_protocol": settings.kafka_security_protocol,
+        "ssl_context": ssl_context(settings),
+        "sasl_mechanism": settings.kafka_sasl_mechanism,
+        "sasl_plain_username": settings.kafka_username or None,
+        "sasl_plain_password": settings.kafka_password or None,
+        "request_timeout_ms": int(max(10, 2 * settings.session_timeout) * 1000),
+        "metadata_max_age_ms": 10_000,
+    }
+
+
+class FetchSchema(faust.Schema):
+    def loads_key(self, app: Any, message: Any, **_: Any) -> Any:
+        return None
+
+    def loads_value(self, app: Any, message: Any, **_: Any) -> Any:
+        return message.value
+
+
+class BatchConsumer(faust_consumer.Consumer):
+    """Consumes one topic. With `on_assigned` set, a new partition stays paused until `read_from` names its offset."""
+
+    app: "App"
+    on_revoked: Callable[[], None] | None = None
+    on_assigned: Callable[[set[int]], None] | None = None
+    on_out_of_range: Callable[[dict[int, int]], None] | None = None
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.seeks = 0
+        self.room = asyncio.Event()  # Cleared by an agent that has enough for now.
+        self.room.set()
+        self._topic = ""
+        self._positions: dict[TopicPartition, int] = {}
+
+    async def on_start(self) -> None:
+        settings = self.app.settings
+        self._kafka = AIOKafkaConsumer(
+            group_id=self.app.conf.id,
+            enable_auto_commit=False,
+            auto_offset_reset="none" if self.on_assigned else "latest",
+            isolation_level="read_committed",
+            session_timeout_ms=int(settings.session_timeout * 1000),
+            heartbeat_interval_ms=int(min(settings.session_timeout / 6, 0.5) * 1000),
+            max_poll_interval_ms=2**31 - 1,  # A Postgres outage is waited out.
+            max_partition_fetch_bytes=256 * 1024,
+            **aiokafka_options(settings),
+        )
+        await self._kafka.start()
+
+    async def subscribe(self, topics: Iterable[str]) -> None:
+        (self._topic,) = topics
+        self._kafka.subscribe([self._topic], listener=_Listener(self))
+
+    def read_from(self, offsets: Mapping[int, int]) -> None:
+        """Reads exactly these partitions, from these offsets."""
+        self.seeks += 1
+        self._positions = {TopicPartition(self._topic, number): offset for number, offset in offsets.items()}
+        self._kafka.pause(*self._kafka.assignment())
+        for partition, offset in self._positions.items():
+            self._kafka.seek(partition, offset)
+        self._kafka.resume(*self._positions)
+
+    async def acknowledge(self, offsets: Mapping[int, int]) -> None:
+        """For lag monitors only: the offset that counts is in Postgres."""
+        try:
+            await self._kafka.commit({TopicPartition(self._topic, number): at for number, at in offsets.items()})
+        except KafkaError as error:
+            log.debug("Offsets were not acknowledged: %s", type(error).__name__)
+
+    def rejoin(self) -> None:
+        self._kafka._coordinator.request_rejoin()
+
+    async def leave(self) -> None:
+        await self._kafka.stop()
+
+    async def on_stop(self) -> None:
+        await self.leave()
+
+    async def _drain_messages(self, fetcher: Any) -> None:
+        while not (self.should_stop or fetcher.should_stop):
+            await self.room.wait()
+            try:
+                fetched = await self._kafka.getmany(timeout_ms=500)
+            except ConsumerStoppedError:
+                return
+            except OffsetOutOfRangeError as error:
+                if self.on_out_of_range:
+                    self.on_out_of_range({partition.partition: at for partition, at in error.args[0].items()})
+                continue
+            except KafkaError as error:
+                log.error("Kafka refused a fetch: %s", type(error).__name__)
+                await asyncio.sleep(1)
+                continue
+            if self.flow_active and (parts := self._parts(fetched)):
+                tp = TP(self._topic, parts[0].partition)
+                value: Any = Fetch(self.seeks, parts)
+                await self.callback(ConsumerMessage(tp.topic, tp.partition, 0, 0, 0, None, None, value, None, 0, 0, tp))
+            await asyncio.sleep(0)
+
+    def _parts(self, fetched: dict[TopicPartition, list[Any]]) -> list[PartitionFetch]:
+        subscription = self._kafka._subscription.subscription
+        if not subscription or not (assignment := subscription.assignment) or not assignment.active:
+            return []
+        parts = []
+        for partition in self._positions if self.on_assigned else fetched:
+            state = assignment.state_value(partition)
+            if state and state.has_valid_position and state.position != self._positions.get(partition):
+                self._positions[partition] = state.position
+                parts.append(
+                    PartitionFetch(partition.partition, fetched.get(partition, []), state.position, state.lso or 0)
+                )
+        return parts
+
+    async def _revoke(self, revoked: Iterable[TopicPartition]) -> None:
+        self.seeks += 1
+        self._positions = {}
+        if self.on_revoked:
+            self.on_revoked()
+        self.app.on_rebalance_start()
+        await self.on_partitions_revoked({TP(*partition) for partition in revoked})
+
+    async def _assign(self, assigned: Iterable[TopicPartition]) -> None:
+        if self.on_assigned:
+            for partition in assigned:
+                self._kafka.seek(partition, 0)  # A position of any kind keeps aiokafka from looking for one.
+            self._kafka.pause(*assigned)
+        await self.on_partitions_assigned({TP(*partition) for partition in assigned})
+        self.app.on_rebalance_end()
+        if self.on_assigned:
+            self.on_assigned({partition.partition for partition in assigned})
+
+    def assignment(self) -> set[TP]:
+        return {TP(*partition) for partition in self._kafka.assignment()} if hasattr(self, "_kafka") else set()
+
+    def track_message(self, message: Any) -> None:
+        """Faust would hold up a rebalance for an event that is not acknowledged."""
+
+    def ack(self, message: Any) -> bool:
+        return False
+
+    def _unused(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError("only Faust's own fetch loop, commits and table recovery call this")
+
+    _commit = _getmany = _seek = _to_message = _new_topicpartition = create_topic = _unused
+    earliest_offsets = highwater = highwaters = key_partition = position = _unused
+    seek_to_committed = seek_wait = topic_partitions = _unused
+
+
+class _Listener(ConsumerRebalanceListener):  # type: ignore[misc]
+    def __init__(self, consumer: BatchConsumer) -> None:
+        self._consumer = consumer
+
+    async def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
+        await self._consumer._revoke(revoked)
+
+    async def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
+        await self._consumer._assign(assigned)
+
+
+class IdempotentProducer(driver.Producer):
+    app: "App"
+    _renewal: asyncio.Task[None] | None = None
+
+    def _settings_extra(self) -> Mapping[str, Any]:
+        limits = {"max_request_size": LARGEST_RECORD, "max_batch_size": 256 * 1024}
+        return {**aiokafka_options(self.app.settings), **limits, "acks": "all", "enable_idempotence": True}
+
+    async def enqueue(
+        self,
+        topic: str,
+        key: bytes | None,
+        value: bytes | None,
+        partition: int,
+        headers: list[tuple[str, bytes]] | None = None,
+    ) -> asyncio.Future[Any]:
+        """Returns the delivery, which the caller must check: Faust would only log a failure."""
+        producer = self._ensure_producer()
+        try:
+            delivery: asyncio.Future[Any] = await producer.send(topic, value, key, partition, headers=headers)
+        except (KafkaError, AssertionError) as error:  # aiokafka asserts that the partition exists.
+            delivery = self.loop.create_future()
+            delivery.set_exception(error if isinstance(error, KafkaError) else KafkaError("no such partition"))
+        delivery.add_done_callback(lambda done: self._check(producer, done))
+        return delivery
+
+    def _check(self, producer: Any, delivery: asyncio.Future[Any]) -> None:
+        # A failed batch leaves a gap in the sequence numbers, after which the broker refuses this producer for good.
+        failed = not delivery.cancelled() and delivery.exception()
+        if failed and producer is self._producer and not self._renewal:
+            log.warning("Kafka did not take a record: %s", type(failed).__name__)
+            self._renewal = asyncio.create_task(self._renew(producer))
+
+    async def _renew(self, broken: Any) -> None:
+        fresh = self._new_producer()
+        try:
+            await fresh.start()
+            self._producer = fresh
+        except KafkaError:
+            broken = fresh
+        finally:
+            self._renewal = None
+        await broken.stop()
+
+    async def flush(self) -> None:
+        """Every delivery has a caller that waits for it, and a rebalance need not."""
+
+
+class _Tables(TableManager):
+    async def on_start(self) -> None:
+        self._tables_registered.set()
+
+    def on_partitions_revoked(self, revoked: set[TP]) -> None:
+        pass
+
+    async def on_rebalance(self, *args: Any, **kwargs: Any) -> None:
+        self.app.consumer.resume_flow()
+        self.app.flow_control.resume()
+        await self.app._fetcher.maybe_start()  # type: ignore[attr-defined]
+
+    async def wait_until_recovery_completed(self) -> bool:
+        return False
+
+
+class _Transport(driver.Transport):
+    Consumer = BatchConsumer  # type: ignore[assignment]
+    Producer = IdempotentProducer
+
+
+class App(faust.App):
+    consumer: BatchConsumer  # type: ignore[assignment]
+    producer: IdempotentProducer  # type: ignore[assignment]
+
+    def __init__(self, group: str, settings: Settings) -> None:
+        self.settings = settings
+        super().__init__(
+            group,
+            loop=asyncio.get_running_loop(),
+            TableManager=_Tables,
+            web_enabled=False,
+            topic_allow_declare=False,
+            topic_disable_leader=True,
+            stream_wait_empty=False,
+            stream_buffer_maxsize=1_000_000,  # `room` bounds the queues by their bytes.
+        )
+
+    def _new_transport(self) -> Any:
+        return _Transport(self.conf.broker_consumer, self)
+
+    def _create_directories(self) -> None:
+        pass
+
+    async def watch(self) -> None:
+        """Raises if one of Faust's own services crashes."""
+        await self._crashed.wait()
+        raise RuntimeError("Faust crashed") from self.crash_reason

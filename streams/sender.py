@@ -1,0 +1,33 @@
+"""Writes events to `ctx.events`, each on its conversation's partition."""
+
+import asyncio
+from typing import Any
+
+from aiokafka.errors import KafkaError
+
+from ctxstream.models.codec import encode
+from ctxstream.models.errors import Unavailable
+from ctxstream.models.events import Event, event_key
+from ctxstream.streams.faust_internals import IdempotentProducer
+from ctxstream.streams.services import Services
+
+DELIVERY_SECONDS = 15
+
+
+class Sender:
+    def __init__(self, producer: IdempotentProducer, services: Services) -> None:
+        self._producer = producer
+        self._services = services
+
+    async def enqueue(self, event: Event) -> asyncio.Future[Any]:
+        name = (event.tenant, event.conversation)
+        topic, partition = self._services.topics.events, self._services.locate(*name)
+        return await self._producer.enqueue(topic, event_key(*name), encode(event), partition)
+
+    async def send(self, event: Event) -> Any:
+        """Returns the record's partition and offset once Kafka has it."""
+        try:
+            async with asyncio.timeout(DELIVERY_SECONDS):
+                return await asyncio.shield(await self.enqueue(event))
+        except (KafkaError, TimeoutError) as error:
+            raise Unavailable("Kafka is unavailable", retry_after=1) from error

@@ -1,0 +1,32 @@
+"""What a worker's agents and its HTTP routes share."""
+
+from ctxstream.core.rollout import TenantPolicies
+from ctxstream.llm.summarizer import make_summarizer
+from ctxstream.settings import Settings
+from ctxstream.store.changes import Change, ChangeFeed
+from ctxstream.store.database import Database
+from ctxstream.store.policies import read_policies
+from ctxstream.store.scope import Scope
+from ctxstream.streams.cache import Cache
+from ctxstream.streams.retriever import Retriever
+from ctxstream.streams.topics import Topics, locator
+
+
+class Services:
+    def __init__(self, settings: Settings, database: Database, partitions: int) -> None:
+        self.settings = settings
+        self.database = database
+        self.topics = Topics(settings)
+        self.locate = locator(partitions)
+        self.summarizer = make_summarizer(settings)
+        self.retriever = Retriever(database, settings, self.summarizer)
+        self.policies: Cache[str, TenantPolicies] = Cache(lambda tenant: database.run(read_policies, Scope(tenant)))
+        self.changes = ChangeFeed(database)
+        self.changes.subscribe(self._forget_policies)
+        self.changes.subscribe(self.retriever.changed)
+
+    def _forget_policies(self, change: Change) -> None:
+        if change.kind == "everything":
+            self.policies.clear()
+        elif change.kind in ("policies", "tenant"):
+            self.policies.forget(change.tenant)

@@ -1,0 +1,80 @@
+"""The window agent: reads `ctx.events` into the pipeline, which folds them into the table `windows` and Postgres."""
+
+import asyncio
+from typing import Any
+
+from ctxstream.core.conversation import Conversation
+from ctxstream.models.codec import encode
+from ctxstream.models.events import event_key
+from ctxstream.streams.arrivals import read_record
+from ctxstream.streams.faust_internals import Fetch
+from ctxstream.streams.flush import Flush
+from ctxstream.streams.pipeline import FLUSH_BYTES, Pipeline
+from ctxstream.streams.windows import Name
+
+_BYTES_BETWEEN_YIELDS = 32 * 1024
+_CHANGELOG_SECONDS = 1.0
+
+
+class WindowAgent:
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self._changed: dict[Name, Conversation] = {}
+        self._job_requested = asyncio.Event()
+        self._job_partition = 0
+        pipeline.observers.append(self._note)
+
+    async def consume(self, stream: Any) -> None:
+        consumer = self._pipeline.app.consumer
+        fetch: Fetch
+        async for fetch in stream.noack():
+            consumer.room.clear()
+            read = 0
+            for part in fetch.parts:
+                # Counting tokens here overlaps with the commit that is under way.
+                arrivals = []
+                for record in part.records:
+                    arrivals.append(read_record(record))
+                    if (read := read + record.serialized_value_size) > _BYTES_BETWEEN_YIELDS:
+                        read = 0
+                        await asyncio.sleep(0)
+                if fetch.seeks == consumer.seeks:
+                    self._pipeline.receive(part, arrivals)
+            if self._pipeline.tenure.arrived_bytes <= FLUSH_BYTES:
+                consumer.room.set()
+
+    async def write_changelog(self) -> None:
+        """Tells observers which conversations changed. Workers recover from Postgres, so a lost head harms nothing."""
+        services, producer = self._pipeline.services, self._pipeline.app.producer
+        while True:
+            await asyncio.sleep(_CHANGELOG_SECONDS)
+            changed, self._changed = self._changed, {}
+            for count, (name, conversation) in enumerate(changed.items(), 1):
+                summary = conversation.window.summary
+                head = {
+                    "v": 1,
+                    "version": conversation.version,
+                    "message_count": conversation.message_count,
+                    "summarized_through": summary.through if summary else 0,
+                }
+                value = encode(head) if conversation.exists else None
+                await producer.enqueue(services.topics.windows, event_key(*name), value, services.locate(*name))
+                if not count % 256:
+                    await asyncio.sleep(0)
+
+    async def wake_summarizers(self) -> None:
+        """The job itself is in Postgres, where summarizers also look by themselves."""
+        topic, producer = self._pipeline.services.topics.summary_requests, self._pipeline.app.producer
+        while True:
+            await self._job_requested.wait()
+            self._job_requested.clear()
+            await producer.enqueue(topic, None, b'{"v":1}', self._job_partition)
+            await asyncio.sleep(0.05)
+
+    def _note(self, flush: Flush) -> None:
+        for name, effects in flush.opened.items():
+            if effects.events:
+                self._changed[name] = effects.conversation
+            if effects.jobs and not effects.jobs[0].delay:
+                self._job_partition = self._pipeline.services.locate(*name)
+                self._job_requested.set()

@@ -1,0 +1,61 @@
+"""The table `windows`: the conversations in memory, bounded by their weight and loaded from Postgres on a miss."""
+
+from collections import OrderedDict
+from collections.abc import Iterable
+from itertools import islice
+
+from ctxstream.core.conversation import Conversation
+from ctxstream.core.effects import ConversationEffects
+from ctxstream.core.incoming import Incoming
+from ctxstream.store.database import Database
+from ctxstream.store.windows import Lookups, load_conversations
+
+Name = tuple[str, str]  # Tenant and conversation.
+
+
+class Windows:
+    def __init__(self, database: Database, capacity_bytes: int) -> None:
+        self._database = database
+        self._capacity = capacity_bytes
+        self.rows: OrderedDict[Name, Conversation] = OrderedDict()
+        self.weight = 0
+
+    async def open(self, events: list[Incoming], also: Iterable[Name] = ()) -> dict[Name, ConversationEffects]:
+        """Reads all that folding these events needs. Call `close` once the effects are committed."""
+        named = [(incoming, (incoming.event.tenant, incoming.event.conversation)) for incoming in events]
+        opened: dict[Name, ConversationEffects] = {}
+        missing = []
+        for name in dict.fromkeys([*(name for _, name in named), *also]):
+            if (conversation := self.rows.get(name)) is None:
+                missing.append(conversation := Conversation(*name))
+            opened[name] = ConversationEffects(conversation)
+        if missing:
+            await self._database.run(load_conversations, missing)
+        if lookups := Lookups((incoming, opened[name]) for incoming, name in named):
+            await self._database.run(lookups.read)
+        return opened
+
+    def close(self, opened: dict[Name, ConversationEffects]) -> None:
+        for name, effects in opened.items():
+            conversation = self.rows[name] = effects.conversation
+            self.rows.move_to_end(name)
+            weight = conversation.weight
+            self.weight += weight - conversation.counted_weight
+            conversation.counted_weight = weight
+        # The newest stays even if it alone is too heavy, or every turn would load it again.
+        for name in self._coldest(self.weight - self._capacity):
+            self.weight -= self.rows.pop(name).counted_weight
+
+    def clear(self) -> None:
+        self.rows.clear()
+        self.weight = 0
+
+    def _coldest(self, excess: int) -> list[Name]:
+        names = []
+        for name, conversation in islice(self.rows.items(), max(len(self.rows) - 1, 0)):
+            if excess <= 0:
+                break
+            if not conversation.pins:
+                names.append(name)
+                excess -= conversation.counted_weight
+        return names
