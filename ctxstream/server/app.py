@@ -6,7 +6,7 @@ from aiohttp import web
 
 from ctxstream.models import limits
 from ctxstream.models.errors import CtxstreamError, NotFound
-from ctxstream.server.routes import conversations, health, policies
+from ctxstream.server.routes import conversations, documents, facts, health, policies, recall
 from ctxstream.server.routing import Route, problem, serve
 
 if TYPE_CHECKING:
@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 ROUTES: list[Route] = [
     *conversations.routes.declared,
     *policies.routes.declared,
+    *facts.routes.declared,
+    *documents.routes.declared,
+    *recall.routes.declared,
     *health.routes.declared,
 ]
 

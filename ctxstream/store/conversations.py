@@ -11,22 +11,25 @@ from ctxstream.models.errors import NotFound
 from ctxstream.models.tables import conversations, jobs, summaries
 from ctxstream.store import history
 from ctxstream.store.scope import Scope
+from ctxstream.store.vectors import embeddings_pending
 
 # A review waits for the conversation to go idle, and is not due before.
 _REVIEW_DUE = or_(jobs.c.lease.is_not(None), jobs.c.not_before < func.now() + func.make_interval(0, 0, 0, 0, 0, 0, 2))
 _PENDING = exists().where(jobs.c.conversation == conversations.c.key, or_(jobs.c.kind == "summary", _REVIEW_DUE))
 
 
-def read_state(connection: Connection, scope: Scope, conversation: str) -> ConversationState:
-    if not (row := connection.execute(_states(scope).where(conversations.c.key == scope.key(conversation))).first()):
+def read_state(connection: Connection, scope: Scope, conversation: str, embeds: bool = False) -> ConversationState:
+    if not (
+        row := connection.execute(_states(scope, embeds).where(conversations.c.key == scope.key(conversation))).first()
+    ):
         raise NotFound("no such conversation")
     return _state(row)
 
 
 def list_states(
-    connection: Connection, scope: Scope, after: str | None, limit: int, user: str | None = None
+    connection: Connection, scope: Scope, after: str | None, limit: int, user: str | None = None, embeds: bool = False
 ) -> list[ConversationState]:
-    query = _states(scope).where(conversations.c.id > (after or "")).order_by(conversations.c.id).limit(limit)
+    query = _states(scope, embeds).where(conversations.c.id > (after or "")).order_by(conversations.c.id).limit(limit)
     return [_state(row) for row in connection.execute(query.where(conversations.c.user_id == user) if user else query)]
 
 
@@ -36,12 +39,13 @@ def read_messages(connection: Connection, scope: Scope, conversation: str, after
     return entries
 
 
-def _states(scope: Scope) -> Select[*tuple[Any, ...]]:
+def _states(scope: Scope, embeds: bool) -> Select[*tuple[Any, ...]]:
     c = conversations.c
+    pending = or_(_PENDING, embeddings_pending(scope)) if embeds else _PENDING
     columns = (c.id, c.version, c.message_count, c.user_id, c.policy, c.updated_at, summaries.c.body)
     summary = and_(summaries.c.conversation == c.key, summaries.c.version == c.summary_version)
     return (
-        scope.select(conversations, *columns, _PENDING.label("pending"))
+        scope.select(conversations, *columns, pending.label("pending"))
         .outerjoin(summaries, summary)
         .where(c.id.is_not(None))
     )

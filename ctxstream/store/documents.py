@@ -1,7 +1,6 @@
 """A tenant's documents and their chunks. Replacing a document retires its chunks, since past contexts name them."""
 
 from collections.abc import Collection, Sequence
-from datetime import UTC
 from typing import Any
 
 import msgspec
@@ -89,5 +88,5 @@ def _infos(scope: Scope) -> Select[*tuple[Any, ...]]:
 
 
 def _info(row: Row[Any]) -> DocumentInfo:
-    updated_at = row.updated_at.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    updated_at = row.updated_at.isoformat()
     return DocumentInfo(row.id, row.title.decode(), row.chunks, updated_at)

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from datetime import UTC
 from typing import Any
 
 from msgspec.structs import replace
@@ -71,6 +70,6 @@ def _rows(connection: Connection, scope: Scope, *conditions: ColumnElement[bool]
 
 
 def _fact(row: Row[Any]) -> Fact:
-    created_at = row.created_at.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    created_at = row.created_at.isoformat()
     key, value = row.key.decode(), row.value.decode()
     return Fact(row.id, key, value, row.confidence, created_at, row.origin, row.source, row.seq or None)

@@ -115,14 +115,11 @@ def postpone_chunks(connection: Connection, model: str, ids: list[int]) -> None:
     connection.execute(chunks.update().where(_unlocked(ids, model)).values(leased_until=func.now() + RETRY))
 
 
-def embeddings_pending(connection: Connection, scope: Scope, key: UUID) -> bool:
-    """Whether messages of this conversation, or chunks of its tenant, have not been embedded."""
-    marked = select(vector_marks.c.version).where(vector_marks.c.conversation == key).scalar_subquery()
-    behind = scope.select(conversations).where(
-        conversations.c.key == key, conversations.c.id.is_not(None), conversations.c.version > func.coalesce(marked, 0)
-    )
+def embeddings_pending(scope: Scope) -> ColumnElement[bool]:
+    """For a query on `conversations`: whether the row's messages, or its tenant's chunks, await embedding."""
+    marked = select(vector_marks.c.version).where(vector_marks.c.conversation == conversations.c.key)
     waiting = scope.select(chunks).where(~chunks.c.retired, chunks.c.embedded_with.is_(None))
-    return bool(connection.scalar(select(behind.exists() | waiting.exists())))
+    return or_(conversations.c.version > func.coalesce(marked.scalar_subquery(), 0), waiting.exists())
 
 
 def nearest(connection: Connection, scope: Scope, model: str, vector: Vector, key: UUID | None) -> Similar:

@@ -9,11 +9,10 @@ LONGEST = 600
 _LONGEST_ROW = 4000  # A longer line is no table row, whatever it starts with.
 _LONGEST_HEADING = 200
 
+_PAUSES = (r"\n", r"""[.!?]["')”]?\s(?![a-z])|[。！？][”」）]?""", r"[;,:]\s|[；，、]", r"\s")
 # Where to cut, in order of preference. Each finds the last such place.
-_BREAKS = [
-    re.compile(f".*(?:{pattern})", re.DOTALL)
-    for pattern in (r"\n[ \t]*\n", r"\n", r"""[.!?]["')”]?\s(?![a-z])|[。！？][”」）]?""", r"[;,:]\s|[；，、]", r"\s")
-]
+_BREAKS = [re.compile(f".*(?:{pattern})", re.DOTALL) for pattern in (r"\n[ \t]*\n", *_PAUSES)]
+_FIRST_BREAKS = [re.compile(pattern) for pattern in _PAUSES]
 _FENCE = re.compile(r" {0,3}(`{3,}|~{3,})")
 _HEADING = re.compile(r" {0,3}(#{1,6})[ \t]+(\S.*)")
 _UNDERLINE = re.compile(r" {0,3}(?:(={3,})|-{3,})\s*")
@@ -26,10 +25,10 @@ class Piece(NamedTuple):
 
 
 def spans(text: str) -> Iterator[tuple[int, int]]:
-    """Consecutive ranges of SHORTEST to LONGEST characters that cover the text and end at its natural breaks."""
+    """Ranges that cover the text and end at its natural breaks; all but the last are SHORTEST to LONGEST long."""
     start = 0
     while len(text) - start > LONGEST:
-        limit = min(start + LONGEST, len(text) - SHORTEST)
+        limit = start + LONGEST
         breaks = (pattern.match(text, start + SHORTEST - 1, limit) for pattern in _BREAKS)
         end = next((found.end() for found in breaks if found), limit)
         yield start, end
@@ -113,4 +112,9 @@ def _units(lines: list[str]) -> Iterator[tuple[str, str]]:
 
 def _prose(lines: list[str]) -> Iterator[tuple[str, str]]:
     text = "\n".join(lines).strip()
-    return (("", part) for start, end in spans(text) if (part := text[start:end].strip()))
+    *ranges, (last, end) = spans(text)
+    if ranges:
+        # The remainder may be a scrap, so it takes in the sentences before it.
+        breaks = (pattern.search(text, end - LONGEST - 1, min(last, end - SHORTEST)) for pattern in _FIRST_BREAKS)
+        last = next((found.end() for found in breaks if found), min(last, end - SHORTEST))
+    return (("", part) for start, stop in (*ranges, (last, end)) if (part := text[start:stop].strip()))

@@ -23,8 +23,10 @@ seek:sought sell:sold send:sent shoot:shot show:shown sing:sang,sung sit:sat sle
 stand:stood steal:stole,stolen stick:stuck swim:swam,swum take:took,taken teach:taught tear:tore,torn tell:told
 think:thought throw:threw,thrown understand:understood wake:woke,woken wear:wore,worn win:won write:wrote,written
 child:children,kid,kids man:men woman:women person:people foot:feet tooth:teeth mouse:mice wife:wives knife:knives
-mother:mom,moms,mum,mommy father:dad,dads,daddy grandmother:grandma,granny grandfather:grandpa favorite:favourite,fav,fave
-photo:picture,pictures,pic,pics,photograph,photographs movie:film,films color:colour,colours birthday:bday
+mother:mom,moms,mum,mommy father:dad,dads,daddy grandmother:grandma,granny grandfather:grandpa
+favorite:favourite,fav,fave
+photo:picture,pictures,pic,pics,photograph,photographs movie:film,films color:colour,colours
+birthday:bday
 """
 
 STOP_WORDS = frozenset(_STOP_WORDS.split())

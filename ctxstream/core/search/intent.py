@@ -12,7 +12,7 @@ _READ_AT_EACH_END = 600
 
 class Need(IntEnum):
     NONE = 0  # Small talk, or a remark that stands on its own.
-    MENTION = 1  # A remark that points at something: an id, "that hotel".
+    MENTION = 1  # It is about the present, but points at something: an id, "that hotel".
     QUESTION = 2  # A question or request that may concern anything.
     PERSONAL = 3  # One about the person who asks.
     PAST = 4  # One about what was said or done.
@@ -31,7 +31,7 @@ _SENTENCE = re.compile(r"[^.!?。！？\n]++(?:\.(?=\w)[^.!?。！？\n]++)*+[.!
 _LEAD_IN = r"\W*+(?:(?:and|but|so|also|now|then|ok|okay|hey|hi|btw|please|pls|just|sorry|wait)\b\W*+)*+"
 _REQUEST = (
     r"(?:tell|remind|give|show|help|send|get) (?:me|us)|list|name|describe|explain|summari[sz]e|recap|repeat|quote|"
-    r"recall|recommend|suggest|find|look up|search|check|confirm|compare|identify|state|count|calculate|write|draft|"
+    r"recall|recommend|suggest|find|look up|search|check(?! out| it| this)|confirm|compare|identify|state|count(?! me)|calculate|write|draft|"
     r"provide|book|cancel|i(?:'m| am| was)? (?:wonder|curious|trying to (?:re|fi|th))\w*|i (?:forg[eo]t|need)|"
     r"i(?:'d| would)? (?:like|want|wanted) to (?:know|ask|check|confirm)|i (?:can't|cannot|don't) re(?:member|call)"
 )
@@ -53,10 +53,11 @@ _SAID = (
 )
 _SAY = r"(?:say|tell|mention|ask|give|share|send|write|list|suggest|recommend|provide|discuss|talk|agree|decide)\b"
 _RECOLLECTS = re.compile(
-    rf"\b(?:(?<!since )(?<!like )(?:i|we|you)(?:'ve|'d| have| had)? (?:\w+ly |just |once |already )?{_SAID}"
-    rf"|did (?:i|we|you) (?:\w+ )?{_SAY}|remind (?:me|us)\b(?! to\b)|(?:you|u) (?:\w+ )?re(?:member|call)\b"
-    r"|remember (?:wh|how|the|my|our)(?=[^.!]*\?)|i forg[eo]t|(?:can't|cannot|don't) re(?:member|call)|(?:go|going|come|get) back to (?:the|our|my|that|what)"
-    r"|(?:our|the|this|that) (?:(?:last|previous|earlier|first) )(?:chat|conversation|discussion|session|message))"
+    rf"\b(?:(?<!since )(?<!like )(?<!have )(?:i|we|you)(?:'ve|'d| have| had)? (?:\w+ly |just |once |already )?{_SAID}"
+    rf"|did (?:i|we|you) (?:\w+ )?{_SAY}|remind (?:me|us)\b(?! to\b)|(?:do|can|could|don't|if) (?:you|u) (?:\w+ )?re(?:member|call)\b"
+    r"|remember (?:wh|how|the|my|our)(?=[^.!]*\?)|i forg[eo]t|(?:can't|cannot|don't) re(?:member|call)"
+    r"|(?:go|going|come|get) back to (?:the|our|my|that|what)"
+    r"|(?<!since )(?:our|the) (?:last|previous|earlier|first) (?:chat|conversation|discussion|session|message))"
     r"|之前|先前|刚才|刚刚|上次|上回|前面|早先|当时|那天|来着|记得|忘了|[说提聊讲问]过|提到|[说荐]的那|回顾"
 )
 _LOOKS_BACK = re.compile(
@@ -70,7 +71,11 @@ _OWN_PAST = re.compile(
     r"\b(?:(?:did|didn't|have|had|was|were) (?:i|we|my|our)|(?:i|we)(?:'ve| have| had| was| were| \w+[^e\W]ed"
     r"| went| got| bought| took| made| met| saw| spent| paid| left| chose))\b|我\w{0,8}[过了]"
 )
-_OWN = re.compile(r"\b(?:my|our|mine|about me|(?<!how )(?:do|am|are) (?:i|we))\b|(?<![帮给诉])我")
+_OWN = re.compile(
+    r"\b(?:my|our|mine|about me|the user|the assistant|(?<!how )(?:do|am|are) (?:i|we))\b|(?<![帮给诉])我"
+)
+_AT_HAND = re.compile(r"\b(?:it|that|this|these|those|here|any)\b|[这该它]")
+_WANTS_SOMETHING_NEW = re.compile(r"(?:[帮给替为]我|我还?[想要]|麻烦)\w{0,8}(?:找|推荐|订|叫|去|写)")
 _PAST_TENSE = re.compile(r"\b(?:did|was|were|had)\b")
 _POINTS = re.compile(r"\d(?:\d{4}|(?<=[a-z#-]\d)\d\d)|the same |as usual|那[家个件位]|同样的")
 _CLAUSE = re.compile(r"\b(?:i|we|you|it|that|this|is|are|was)\b|[.!。！我你]")
@@ -88,8 +93,8 @@ def read(text: str) -> Intent:
     asked = " ".join(questions)
     if _RECOLLECTS.search(lower):
         return Intent(Need.PAST, text, asked)
-    # A question at the end of a longer remark mostly keeps the chat going: "... How about you?"
-    aside = 3 * len(asked) < 2 * len(lower)
+    # A question after a remark mostly keeps the chat going: "... How about you?"
+    aside = 10 * len(asked) < 9 * len(lower.strip())
     return Intent(max(_need(question, aside) for question in questions), text, asked)
 
 
@@ -122,14 +127,19 @@ def _need(question: str, aside: bool) -> Need:
     question = _POLITE.sub("", question)
     if _OWN_PAST.search(question):
         return Need.PAST
+    topic = len(terms(question))
+    at_hand = Need.MENTION if topic > 1 else Need.NONE
     if _ADDRESSEE.search(question):
         if aside:
-            return Need.NONE
+            return at_hand
         if _PAST_TENSE.search(question):
             return Need.PERSONAL
     if _LOOKS_BACK.search(question) and not aside:
         return Need.PAST
-    topic = len(terms(question))
+    if _WANTS_SOMETHING_NEW.search(question):
+        return at_hand
     if _OWN.search(question):
         return Need.PERSONAL
+    if _AT_HAND.search(question) and (aside or topic < 3 or not question.isascii()):
+        return at_hand
     return Need.QUESTION if topic > aside else Need.NONE

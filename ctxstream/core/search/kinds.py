@@ -5,8 +5,8 @@ from ctxstream.core.search.terms import tag, terms
 # Words for the kind, a colon, then its members.
 _KINDS = """
 sport exercise workout athletic fitness: running jogging swimming cycling biking yoga pilates gym weights lifting
-  boxing kickboxing karate judo taekwondo tennis golf soccer football basketball baseball hockey volleyball rugby cricket
-  badminton skiing snowboarding skating surfing climbing rowing marathon hiking dancing
+  boxing kickboxing karate judo taekwondo tennis golf soccer football basketball baseball hockey volleyball
+  rugby cricket badminton skiing snowboarding skating surfing climbing rowing marathon hiking dancing
 hobby activity pastime interests leisure recreation relax unwind: painting drawing pottery knitting sewing crafts
   gardening cooking baking reading writing photography gaming chess fishing camping hiking biking swimming running
   surfing kayaking skiing climbing dancing singing yoga meditation volunteering museum concert picnic
@@ -14,7 +14,8 @@ pet animal: dog puppy pup cat kitten hamster rabbit bunny parrot bird fish turtl
 family relative: mother father parent sister brother sibling son daughter child wife husband aunt uncle cousin niece
   nephew grandmother grandfather
 child: son daughter baby toddler youngest oldest
-relationship married marital partner spouse: wife husband girlfriend boyfriend fiance wedding dating divorce breakup single
+relationship married marital partner spouse: wife husband girlfriend boyfriend fiance wedding dating
+  divorce breakup single
 instrument music musical: guitar piano violin cello drums flute clarinet saxophone trumpet ukulele bass
 music band artist musician singer song: concert album jazz rock pop classical rap playlist gig festival
 food meal dish eat cuisine recipe snack dessert: pizza pasta salad soup sandwich burger sushi chicken beef steak salmon

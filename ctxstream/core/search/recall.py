@@ -24,7 +24,7 @@ _FEW_TOKENS = 300
 _COVERAGE = {
     Need.NONE: (9.0, 9.0),
     Need.MENTION: (9.0, 0.45),
-    Need.QUESTION: (0.3, 0.2),
+    Need.QUESTION: (0.2, 0.2),
     Need.PERSONAL: (0.1, 0.0),
     Need.PAST: (-1.0, -1.0),
 }
@@ -70,7 +70,7 @@ def recall(
     lexical = lexical[:size]
     meaning = None if similar is None else semantic(similar, seqs[:size])
 
-    need = Need.PAST if named and intent.need >= Need.QUESTION else intent.need
+    need = Need.PAST if named else intent.need
     older = float(lexical[:live].max())
     coverage = 1.0 if meaning is not None and meaning[:live].max() > _CLOSE_IN_MEANING else older / ideal
     for_all, for_few = _COVERAGE[need]
@@ -101,7 +101,7 @@ def _take_speakers(history: History, intent: Intent, query: dict[int, float]) ->
             for part in parts:
                 query[part] = 0.1
             called = re.escape(name.split()[0].lower())
-            if re.search(rf"(?<!, )(?<!hey )(?<!hi ){called}(?![,，!])", intent.asked):
+            if re.search(rf"(?<!, )(?<!hey )(?<!hi )(?<!thanks ){called}(?![,，!.])", intent.asked):
                 named.append(number)
     return named
 

@@ -77,7 +77,7 @@ async def build_context(call: Call) -> bytes:
 @routes.add("GET", _ONE, reply=ConversationState)
 async def get_conversation(call: Call) -> ConversationState:
     """The conversation's version and summary, and whether background work is pending."""
-    return await call.run(read_state, call.path("id"))
+    return await call.run(read_state, call.path("id"), call.worker.services.retriever.embeds)
 
 
 @routes.add("DELETE", _ONE, reply=Erased)
@@ -90,5 +90,5 @@ async def erase_conversation(call: Call) -> bytes:
 async def list_conversations(call: Call) -> ConversationPage:
     """The tenant's conversations, by id."""
     query = call.query(ConversationQuery)
-    states = await call.run(list_states, query.after, query.limit, query.user)
+    states = await call.run(list_states, query.after, query.limit, query.user, call.worker.services.retriever.embeds)
     return ConversationPage(states, states[-1].id if len(states) == query.limit else None)
