@@ -93,9 +93,7 @@ class Builder:
         policy = named.policy
 
         memory = None
-        # The retriever learns of this flush's facts only once it has committed.
-        facts_in_flight = user and (effects.facts or effects.rewritten or effects.erased)
-        if not window.wants_older(policy, options) and (fetched or not facts_in_flight):
+        if not window.wants_older(policy, options):
             memory = fetched or self._retriever.lookup(conversation, wants(window, policy, options), policy, user)
         if memory is None:
             conversation.pins += 1

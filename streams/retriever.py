@@ -84,7 +84,7 @@ class Retriever:
     def __init__(self, database: Database, settings: Settings, summarizer: Summarizer) -> None:
         self._summarizer = summarizer
         self._histories = Histories(database, 72 * MEGABYTE)
-        self._profiles = Profiles(database, 32 * MEGABYTE)
+        self._profiles = Profiles(database, 24 * MEGABYTE)
         self._libraries = Libraries(database, 80 * MEGABYTE, 16 * MEGABYTE)
         self._semantics = Semantics(database, settings)
         self._uses_models = self._semantics.embeds or self._semantics.reranks
@@ -93,7 +93,7 @@ class Retriever:
     def lookup(self, conversation: Conversation, wants: Wants, policy: Policy, user: str | None) -> Memory | None:
         """Answers from memory, or returns None if `fetch` is needed."""
         tenant = conversation.tenant
-        profile = self._profiles.peek(tenant, user) if user and wants.facts else NO_FACTS
+        profile = self._profiles.peek(conversation, user) if user and wants.facts else NO_FACTS
         library = self._libraries.peek(tenant) if wants.documents else NO_DOCUMENTS
         if profile is None or library is None:
             return None
@@ -115,7 +115,7 @@ class Retriever:
         """If the conversation is edited or erased meanwhile, the caller has to discard the result."""
         tenant, key, semantics = conversation.tenant, conversation.key, self._semantics
         library = await self._libraries.current(tenant) if wants.documents else NO_DOCUMENTS
-        profile = await self._profiles.current(tenant, user) if user and wants.facts else NO_FACTS
+        profile = await self._profiles.current(conversation, user) if user and wants.facts else NO_FACTS
         if not (search := _plan(conversation, wants, policy, profile, library)):
             return NOTHING
         notes: list[str] = []

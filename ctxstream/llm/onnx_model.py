@@ -31,7 +31,7 @@ class OnnxModel:
     def run(self, text: str | tuple[str, str]) -> NDArray[np.float32]:
         """The model's first output. One text at a time needs no padding, and on a CPU is no slower than a batch."""
         self.load()
-        encoded = self._tokenizer.encode(*text) if isinstance(text, tuple) else self._tokenizer.encode(text)
+        encoded = self._tokenizer.encode(text)
         known = {"input_ids": encoded.ids, "attention_mask": encoded.attention_mask, "token_type_ids": encoded.type_ids}
         inputs = {wanted.name: np.array([known[wanted.name]], np.int64) for wanted in self._session.get_inputs()}
         return np.asarray(self._session.run(None, inputs)[0][0], np.float32)
@@ -41,16 +41,16 @@ class OnnxModel:
             if self._session is not None:
                 return
             import onnxruntime
-            from tokenizers import Tokenizer
+            from tokenizers import Tokenizer, Truncation
 
             graph, vocabulary = self._file(_GRAPHS), self._file(["tokenizer.json"])
             if not graph or not vocabulary:
                 raise SettingsError(f"Cannot get {' or '.join(_GRAPHS)} and tokenizer.json of the model {self._name}.")
             if pooling := self._file(["1_Pooling/config.json"]):
                 self.pools_first_token = bool(json.loads(pooling.read_bytes()).get("pooling_mode_cls_token"))
-            self._tokenizer = Tokenizer.from_file(str(vocabulary))
-            self._tokenizer.no_padding()
-            self._tokenizer.enable_truncation(_MAX_TOKENS)
+            tokenizer = Tokenizer.from_file(vocabulary)
+            tokenizer.padding, tokenizer.truncation = None, Truncation(_MAX_TOKENS)
+            self._tokenizer = tokenizer.compile()
             options = onnxruntime.SessionOptions()
             options.intra_op_num_threads = 1  # The other cores serve conversations.
             self._session = onnxruntime.InferenceSession(str(graph), options, providers=["CPUExecutionProvider"])

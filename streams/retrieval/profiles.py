@@ -2,12 +2,16 @@
 
 import asyncio
 from itertools import count
+from uuid import UUID
 
 from sqlalchemy import Connection
 
+from ctxstream.core.conversation import Conversation
+from ctxstream.core.fact_rules import find_facts
 from ctxstream.core.search.facts import Profile
 from ctxstream.store.database import Database
 from ctxstream.store.facts import current_facts_of
+from ctxstream.store.history import NEWEST
 from ctxstream.store.scope import Scope
 from ctxstream.streams.retrieval.cache import Cache
 
@@ -20,18 +24,24 @@ class Profiles:
         self.cache: Cache[tuple[str, int, str], Profile] = Cache(
             limit, lambda profile: profile.weight if profile.facts else 0
         )
+        self._checked: Cache[UUID, int] = Cache(limit // 2, lambda version: 0)
         # Part of the key, so that all of a tenant's users are forgotten in one step.
         self._generations: dict[str, int] = {}
         self._next_generation = count(1)
         self._gathering: dict[str, tuple[set[str], asyncio.Task[dict[str, Profile]]]] = {}
 
-    def peek(self, tenant: str, user: str) -> Profile | None:
-        return self.cache.get(self._key(tenant, user))
+    def peek(self, conversation: Conversation, user: str) -> Profile | None:
+        """None also if the conversation may have changed a fact in a flush that has yet to commit."""
+        profile = self.cache.get(self._key(conversation.tenant, user))
+        if profile is None or _may_change_facts(conversation, self._checked.get(conversation.key) or 0):
+            return None
+        self._checked.put(conversation.key, conversation.version)
+        return profile
 
-    async def current(self, tenant: str, user: str) -> Profile:
-        return self.peek(tenant, user) or await self.cache.load(
-            self._key(tenant, user), lambda: self._load(tenant, user)
-        )
+    async def current(self, conversation: Conversation, user: str) -> Profile:
+        key = self._key(conversation.tenant, user)
+        self._checked.put(conversation.key, conversation.version)
+        return self.cache.get(key) or await self.cache.load(key, lambda: self._load(conversation.tenant, user))
 
     def changed(self, tenant: str, user: str) -> None:
         if user:
@@ -57,3 +67,14 @@ class Profiles:
 def _read_profiles(connection: Connection, scope: Scope, users: set[str]) -> dict[str, Profile]:
     found = current_facts_of(connection, scope, users)
     return {user: Profile(facts) if facts else NO_FACTS for user, facts in found.items()}
+
+
+def _may_change_facts(conversation: Conversation, since: int) -> bool:
+    if conversation.progress.rewritten_since(since, NEWEST):
+        return True
+    for entry in reversed(conversation.window.entries):
+        if entry.version <= since:
+            break
+        if entry.role == "user" and find_facts(entry.text, entry.seq):
+            return True
+    return False

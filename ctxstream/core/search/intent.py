@@ -31,7 +31,8 @@ _SENTENCE = re.compile(r"[^.!?。！？\n]++(?:\.(?=\w)[^.!?。！？\n]++)*+[.!
 _LEAD_IN = r"\W*+(?:(?:and|but|so|also|now|then|ok|okay|hey|hi|btw|please|pls|just|sorry|wait)\b\W*+)*+"
 _REQUEST = (
     r"(?:tell|remind|give|show|help|send|get) (?:me|us)|list|name|describe|explain|summari[sz]e|recap|repeat|quote|"
-    r"recall|recommend|suggest|find|look up|search|check(?! out| it| this)|confirm|compare|identify|state|count(?! me)|calculate|write|draft|"
+    r"recall|recommend|suggest|find|look up|search|check(?! out| it| this)|confirm|"
+    r"compare|identify|state|count(?! me)|calculate|write|draft|"
     r"provide|book|cancel|i(?:'m| am| was)? (?:wonder|curious|trying to (?:re|fi|th))\w*|i (?:forg[eo]t|need)|"
     r"i(?:'d| would)? (?:like|want|wanted) to (?:know|ask|check|confirm)|i (?:can't|cannot|don't) re(?:member|call)"
 )
@@ -54,7 +55,8 @@ _SAID = (
 _SAY = r"(?:say|tell|mention|ask|give|share|send|write|list|suggest|recommend|provide|discuss|talk|agree|decide)\b"
 _RECOLLECTS = re.compile(
     rf"\b(?:(?<!since )(?<!like )(?<!have )(?:i|we|you)(?:'ve|'d| have| had)? (?:\w+ly |just |once |already )?{_SAID}"
-    rf"|did (?:i|we|you) (?:\w+ )?{_SAY}|remind (?:me|us)\b(?! to\b)|(?:do|can|could|don't|if) (?:you|u) (?:\w+ )?re(?:member|call)\b"
+    rf"|did (?:i|we|you) (?:\w+ )?{_SAY}|remind (?:me|us)\b(?! to\b)"
+    r"|(?:do|can|could|don't|if) (?:you|u) (?:\w+ )?re(?:member|call)\b"
     r"|remember (?:wh|how|the|my|our)(?=[^.!]*\?)|i forg[eo]t|(?:can't|cannot|don't) re(?:member|call)"
     r"|(?:go|going|come|get) back to (?:the|our|my|that|what)"
     r"|(?<!since )(?:our|the) (?:last|previous|earlier|first) (?:chat|conversation|discussion|session|message))"

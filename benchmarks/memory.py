@@ -1,0 +1,166 @@
+"""How much labelled evidence reaches the prompt, and what ordinary chat is billed under the same policy.
+
+    python -m benchmarks.memory DATA_FOLDER [--budget 2000] [--only locomo]
+
+It uses the service at CTXSTREAM_URL with CTXSTREAM_API_KEY, or starts a local stack. The tenant should hold no documents.
+"""
+
+import argparse
+import gzip
+import json
+import os
+import tempfile
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import mean
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from ctxstream.core.tokens import count
+from ctxstream.local import Stack
+
+Json = dict[str, Any]
+
+MESSAGES_PER_APPEND = 50
+WAIT_SECONDS = 600
+CHAT_BUDGET = 8000
+CACHED_FROM = 1024
+CACHED_PRICE = 0.1
+
+
+@contextmanager
+def service() -> Iterator[httpx.Client]:
+    def client(url: str, key: str) -> httpx.Client:
+        hooks = {"response": [httpx.Response.raise_for_status]}
+        return httpx.Client(base_url=url, headers={"Authorization": f"Bearer {key}"}, timeout=120, event_hooks=hooks)
+
+    if url := os.environ.get("CTXSTREAM_URL"):
+        with client(url, os.environ["CTXSTREAM_API_KEY"]) as http:
+            yield http
+    else:
+        with tempfile.TemporaryDirectory() as folder, Stack(Path(folder, "stack")) as stack:
+            yield client(stack.url, stack.api_key)
+
+
+@contextmanager
+def conversation(http: httpx.Client) -> Iterator[str]:
+    path = f"/v1/conversations/benchmark-{uuid.uuid4().hex}"
+    try:
+        yield path
+    finally:
+        http.delete(path)
+
+
+def settle(http: httpx.Client, path: str) -> None:
+    deadline = time.monotonic() + WAIT_SECONDS
+    while http.get(path).json()["pending"]:
+        if time.monotonic() > deadline:
+            raise TimeoutError("background work did not finish")
+        time.sleep(0.02)
+
+
+def load(http: httpx.Client, path: str, messages: list[Json]) -> None:
+    for start in range(0, len(messages), MESSAGES_PER_APPEND):
+        http.post(
+            f"{path}/messages", json={"messages": messages[start : start + MESSAGES_PER_APPEND], "publish": False}
+        )
+    settle(http, path)
+
+
+def rows(path: Path) -> list[Json]:
+    with gzip.open(path, "rt", encoding="utf-8-sig") as lines:
+        return [json.loads(line) for line in lines if line.strip()]
+
+
+def prompt_text(http: httpx.Client, path: str, **options: Any) -> str:
+    messages = http.post(f"{path}/context", json=options).json()["messages"]
+    return " ".join(" ".join(str(message.get("content") or "") for message in messages).split())
+
+
+def holds(prompt: str, text: str) -> bool:
+    return " ".join(text.split()) in prompt
+
+
+def evidence(http: httpx.Client, conversations: list[Json], budget: int) -> str:
+    """An evidence message counts if its whole text is in the prompt."""
+    found: list[list[bool]] = []
+    for row in conversations:
+        texts = {message["id"]: message["content"] for message in row["messages"]}
+        with conversation(http) as path:
+            load(http, path, row["messages"])
+            for question in row["questions"]:
+                needed = [texts[name] for name in question["evidence"] if name in texts]
+                if needed and question["category"] != "adversarial":
+                    prompt = prompt_text(http, path, input=question["question"], budget=budget)
+                    found.append([holds(prompt, text) for text in needed])
+    pooled = mean(hit for hits in found for hit in hits)
+    return f"{mean(map(mean, found)):.1%} per question, {pooled:.1%} of all evidence, {len(found)} questions"
+
+
+def billed(http: httpx.Client, conversations: list[Json]) -> str:
+    """Replays each conversation. Whole messages that repeat the last prompt's start are billed as cached."""
+    bills, recalled = [], []
+    for row in conversations:
+        previous: list[Json] = []
+        with conversation(http) as path:
+            for message in row["messages"]:
+                wanted = {"context": {"budget": CHAT_BUDGET}} if message["role"] == "user" else {"publish": False}
+                context = http.post(f"{path}/messages", json={"messages": [message], **wanted}).json().get("context")
+                settle(http, path)
+                if context:
+                    fresh = context["messages"][len(os.path.commonprefix([previous, context["messages"]])) :]
+                    cached = context["tokens"] - sum(map(_tokens, fresh)) - 3
+                    bills.append(context["tokens"] - (1 - CACHED_PRICE) * cached * (cached >= CACHED_FROM))
+                    recalled.append(sum(block["tokens"] for block in context["blocks"] if "recall" in block["name"]))
+                    previous = context["messages"]
+    return f"{mean(bills):.0f} tokens a request, {mean(recalled):.0f} of them recalled, {len(bills)} requests"
+
+
+def _tokens(message: Json) -> int:
+    return 4 + count(message["content"]) + (1 + count(message["name"]) if "name" in message else 0)
+
+
+def answers(http: httpx.Client, documents: list[Json], queries: list[Json]) -> str:
+    http.put("/v1/policies/benchmark-rag", json={"mode": "rag"})
+    paths = [f"/v1/documents/benchmark-{quote(document['id'], safe='')}" for document in documents]
+    for path, document in zip(paths, documents, strict=True):
+        http.put(path, json={"title": document["title"], "text": document["text"]})
+    with conversation(http) as chat:
+        load(http, chat, [{"role": "system", "content": "Answer from the documents."}])
+        prompts = (prompt_text(http, chat, input=query["query"], policy="benchmark-rag") for query in queries)
+        share = mean(holds(prompt, query["answer"]) for prompt, query in zip(prompts, queries, strict=True))
+    for path in paths:
+        http.delete(path)
+    return f"{share:.1%} of {len(queries)} queries"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--budget", type=int, default=2000)
+    parser.add_argument("--only", nargs="+", help="names of data sets")
+    parser.add_argument("--billed", nargs="*", default=["locomo"], help="the data sets to replay as ordinary chat")
+    arguments = parser.parse_args()
+    with service() as http:
+        for file in sorted(arguments.data.glob("*.jsonl.gz")):
+            name = file.name.partition(".")[0]
+            if arguments.only and name not in arguments.only:
+                continue
+            if file.name.endswith(".docs.jsonl.gz"):
+                queries = rows(file.with_name(f"{name}.queries.jsonl.gz"))
+                print(f"{name}, answer in the prompt: {answers(http, rows(file), queries)}", flush=True)
+            elif labelled := [row for row in rows(file) if row.get("questions")]:
+                print(
+                    f"{name}, evidence at {arguments.budget}: {evidence(http, labelled, arguments.budget)}", flush=True
+                )
+                if name in arguments.billed:
+                    print(f"{name}, billed at {CHAT_BUDGET}: {billed(http, labelled)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,106 @@
+from datetime import date
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ctxstream.core.entry import make_entry
+from ctxstream.core.search.history import History, quote
+from ctxstream.core.search.intent import Need, read
+from ctxstream.core.search.periods import DAY, period
+from ctxstream.core.search.recall import recall
+from tests.memory.chats import assistant, padding, user
+
+
+def entries_of(messages):
+    return [make_entry(m, b"", seq=seq, id=f"m{seq}", version=seq, at=0) for seq, m in enumerate(messages, 1)]
+
+
+def ask(messages, text, budget=2000):
+    end = len(messages) + 1
+    history = History().extended(entries_of(messages), end - 1, end - 1)
+    return recall(history, read(text), budget=budget, live_from=end - 6, before=end)
+
+
+@pytest.mark.parametrize(
+    ("need", "text"),
+    [
+        (Need.NONE, "ok, thanks!"),
+        (Need.NONE, "好的，谢谢"),
+        (Need.NONE, "Hi! How are you?"),
+        (Need.NONE, "I spent the weekend repotting ferns. How about you?"),
+        (Need.NONE, "What a day! That reminds me of home."),
+        (Need.MENTION, "I am still waiting for order 48213."),
+        (Need.MENTION, "帮我找一家川菜馆"),
+        (Need.QUESTION, "Which ferry leaves first?"),
+        (Need.PERSONAL, "whats my locker code"),
+        (Need.PERSONAL, "我的订单号是多少"),
+        (Need.PAST, "Where did I park?"),
+        (Need.PAST, "Remind me of the wifi password."),
+        (Need.PAST, "You suggested a wine for the fish. I’d like to know its name."),
+        (Need.PAST, "刚才那家店叫啥"),
+    ],
+)
+def test_wording_shows_how_much_an_input_leans_on_the_past(need, text):
+    assert read(text).need == need
+
+
+def test_a_question_about_the_past_gets_its_message_first_and_small_talk_nothing():
+    messages = [*padding(20), user("I bought a green kayak from Olsen."), *padding(40)]
+    found = ask(messages, "Who did I buy the kayak from?")
+    assert found.first and found.quotes[0].seq == 41
+    assert ask(messages, "What is the capital of Peru?").quotes == ()
+    assert ask(messages, "thanks!").quotes == ()
+
+
+def test_a_remark_gets_a_few_strong_hits():
+    found = ask([user("Order 48213 held the lamp."), *padding(40)], "Order 48213 is late.")
+    assert not found.first and found.quotes[0].seq == 1 and len(found.quotes) <= 3
+
+
+def test_an_answer_is_found_through_its_question():
+    messages = [*padding(9), user("云杉茶馆怎么联系？"), assistant("打 010-5550 1234。"), *padding(30)]
+    assert 20 in [quoted.seq for quoted in ask(messages, "云杉茶馆的号码是多少来着").quotes[:2]]
+
+
+def test_the_named_speaker_month_and_kind_decide_between_equals():
+    def said(name, month, text="We adopted a kitten."):
+        return [user(text, name=name, created_at=f"2024-{month:02}-15T10:00:00Z"), *padding(10)]
+
+    messages = [*said("Ines", 3), *said("Ines", 6), *said("Omar", 9), user("Bye.", created_at="2024-12-01T00:00:00Z")]
+    assert ask(messages, "What did Omar adopt?").quotes[0].seq == 43
+    assert ask(messages, "What did Ines adopt in March 2024?").quotes[0].seq == 1
+    assert ask(messages, "Which pet does Omar have?").quotes[0].seq == 43
+
+
+def test_a_long_reply_is_quoted_by_its_best_excerpt():
+    filler = "Walking tours are pleasant in spring and need little planning. " * 150
+    messages = [user("Plan my trip."), assistant(f"{filler}The funicular costs 7 francs. {filler}"), *padding(20)]
+    quoted = ask(messages, "How much did you say the funicular was?").quotes[0]
+    assert "The funicular costs 7 francs." in quoted.text and quoted.tokens < 900
+    assert quote(entries_of(messages)[1], quoted.start, quoted.end) == quoted
+
+
+@pytest.mark.parametrize(
+    ("text", "first", "last"),
+    [
+        ("on 3rd of march, 2023", "2023-03-03", "2023-03-03"),
+        ("in december", "2023-12-01", "2023-12-31"),
+        ("2024年2月9日", "2024-02-09", "2024-02-09"),
+        ("two days ago", "2024-05-08", "2024-05-08"),
+    ],
+)
+def test_periods(text, first, last):
+    def day(name):
+        return (date.fromisoformat(name) - date(1970, 1, 1)).days
+
+    assert period(text, day("2024-05-10") * DAY) == (day(first), day(last))
+
+
+odd = st.lists(st.sampled_from(["what did i ", "?", "2024-13-45", "0000年0月", "in may 9999", "\0", " ", "ß", "猫"]))
+
+
+@given(st.lists(odd.map("".join), max_size=12), odd.map("".join))
+def test_any_text_can_be_searched(texts, question):
+    messages = [user(text, name="猫") for text in texts]
+    assert all(q.text == texts[q.seq - 1][q.start : q.end] for q in ask(messages, question).quotes)
