@@ -62,6 +62,7 @@ class Policy(Section, frozen=True):
     models: dict[Mode, Id] = {}
     max_turns: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None
     max_age: Annotated[int, Meta(ge=1, le=10**9)] | None = None  # Seconds.
+    trim_to: Share = 0.4  # The share of its room that history keeps after a trim.
     working_turns: Annotated[int, Meta(ge=1, le=1000)] = 5
     profile: Annotated[str, Meta(max_length=100_000)] | None = None
     snapshot: bool = False
@@ -74,6 +75,15 @@ class Policy(Section, frozen=True):
     @property
     def token_budget(self) -> int:
         return self.budget or (int(self.window * WINDOW_SHARE) if self.window else DEFAULT_BUDGET)
+
+    @property
+    def summarizes(self) -> bool:
+        """Whether a summary takes the place of the messages that it covers."""
+        return self.mode in ("auto", "hybrid", "summary", "layered")
+
+    @property
+    def takes_snapshots(self) -> bool:
+        return self.snapshot and self.mode in ("rolling", "rag")
 
 
 class NamedPolicy(Struct, frozen=True):

@@ -1,0 +1,88 @@
+"""Says of a past prompt what became of each message, and what the prompt held."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Literal
+
+from msgspec import Struct
+
+from ctxstream.core.assembly.cutting import cut_unit
+from ctxstream.core.assembly.rendering import INPUT, RECENT, block_order, contents_of
+from ctxstream.core.entry import Entry
+from ctxstream.models.context import ContextOptions
+from ctxstream.models.layout import BLOCKS, Layout
+from ctxstream.models.memory import Memory, Summary
+from ctxstream.models.policy import Policy
+
+Outcome = Literal["kept", "summarized", "trimmed", "pinned", "recalled"]
+
+
+class Fate(Struct):
+    first_seq: int
+    last_seq: int
+    fate: Outcome
+    reason: str
+
+
+class Part(Struct):
+    block: str
+    role: str
+    text: str
+    seq: int | None = None
+
+
+def explain(layout: Layout, used: Memory, summary: Summary | None, last_seq: int) -> list[Fate]:
+    """Ranges that cover the seqs from 1 to `last_seq`, in order."""
+
+    def each(seqs: tuple[int, ...], fate: Outcome, reason: str) -> list[Fate]:
+        return [Fate(seq, seq, fate, reason) for seq in seqs]
+
+    trim, cut = layout.trim, ", cut to fit the budget" if layout.cut else ""
+    summarized = f"covered by summary {summary.version}" if summary else "covered by the summary"
+    # The first rule that names a message decides.
+    rules = [
+        *each(layout.system, "pinned", "system text"),
+        *each(layout.pinned, "pinned", "pinned by the caller"),
+        Fate(layout.anchor, layout.anchor, "kept", f"the current input{cut}"),
+        *each(layout.spared, "kept", "important, so quoted when its turn was trimmed"),
+        *each(tuple(quote.seq for quote in used.recalled), "recalled", "matches the input"),
+        Fate(max(layout.first, layout.input_seq), last_seq, "kept", f"part of the current turn{cut}"),
+        *(Fate(*span, "trimmed", "a step of a finished tool loop") for span in trim.steps),
+        *(Fate(*span, "trimmed", "small talk") for span in trim.filler),
+        Fate(layout.first, last_seq, "kept", "recent"),
+        Fate(1, layout.covered, "summarized", summarized),
+        Fate(trim.first, last_seq, "trimmed", "made room for this request's input or retrieved text"),
+        Fate(1, last_seq, "trimmed", "beyond the budget, or the limit on turns or age"),
+    ]
+    edges = {1, last_seq + 1, *(edge for rule in rules for edge in (rule.first_seq, rule.last_seq + 1))}
+    fates: list[Fate] = []
+    for start, end in pairwise(sorted(edge for edge in edges if 1 <= edge <= last_seq + 1)):
+        rule = next(rule for rule in rules if rule.first_seq <= start <= rule.last_seq)
+        if fates and (fates[-1].fate, fates[-1].reason) == (rule.fate, rule.reason):
+            start = fates.pop().first_seq
+        fates.append(Fate(start, end - 1, rule.fate, rule.reason))
+    return fates
+
+
+def parts(
+    layout: Layout,
+    entries: Mapping[int, Entry],
+    summary: Summary | None,
+    policy: Policy,
+    options: ContextOptions,
+    used: Memory,
+) -> list[Part]:
+    def part(block: str, entry: Entry) -> Part:
+        return Part(block, entry.role, entry.read().text, entry.seq if entry.seq <= layout.last_seq else None)
+
+    contents = contents_of(layout, entries, summary, options, used)
+    found = [part("system", entry) for entry in contents.system]
+    if policy.profile:
+        found.append(Part("system", "system", policy.profile))
+    current = [cut_unit(unit, layout.cut) for unit in contents.current] if layout.cut else contents.current
+    stable, changing = block_order(policy)
+    for block in stable + changing:
+        found += [Part(BLOCKS[block], "user", text) for text in contents.notes.get(block, ()) if text]
+        units = {RECENT: contents.recent, INPUT: current}.get(block, ())
+        found += [part(BLOCKS[block], entry) for unit in units for entry in unit.entries]
+    return found

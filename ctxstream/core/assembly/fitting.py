@@ -1,0 +1,151 @@
+"""Chooses how much of a summary, of facts, of quotes and of chunks goes into a given room."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import TypeVar
+
+from ctxstream.core.assembly import texts
+from ctxstream.core.fence import closing, defuse, opening
+from ctxstream.core.formats.dialect import NOTHING, Dialect, Segment
+from ctxstream.core.tokens import O200K
+from ctxstream.models.context import ContextOptions
+from ctxstream.models.layout import SummaryFit
+from ctxstream.models.memory import Chunk, Fact, Recalled, Summary
+
+T = TypeVar("T")
+
+MOST_RECALLED = 96
+LABEL_TOKENS = 8  # About what a quote's label and line break take.
+_LONGEST_TOKEN = 16  # In characters, for any text worth showing. Longer texts are not even counted.
+
+_count = O200K.repeated
+
+
+def note(dialect: Dialect, text: str) -> Segment:
+    return dialect.note(text) if text else NOTHING
+
+
+def frame_tokens(tag: str) -> int:
+    return _count(opening(tag)) + _count(closing(tag))
+
+
+def shrink_to_fit(dialect: Dialect, room: int, attempt: Callable[[int], tuple[T, Segment]]) -> tuple[T, Segment]:
+    """`attempt` chooses by estimates in o200k_base. The model's own count of the result has the last word."""
+    allowance = int((room - dialect.overhead) / dialect.counter.factor)
+    while True:
+        choice, segment = attempt(allowance)
+        if segment.tokens <= room or not segment.data:
+            return choice, segment
+        allowance = min(allowance - 1, allowance * room // segment.tokens)
+
+
+def fit_summary(
+    dialect: Dialect, summary: Summary, shown: Collection[int], room: int, *, snapshot: bool, text_only: bool = False
+) -> tuple[SummaryFit | None, Segment]:
+    def attempt(allowance: int) -> tuple[SummaryFit | None, Segment]:
+        left, text = allowance - frame_tokens("summary"), summary.text
+        if left <= 0:
+            return None, NOTHING
+        if (tokens := _count(text + "\n")) > left:
+            # Cut at a line's end where there is one, so that no number is left half.
+            end = len(text) * left // tokens
+            ends = (text.rfind(mark, end // 2, end) + len(mark) for mark in ("\n", "。", ". ", "，", " "))
+            fit = SummaryFit(next((at for at in ends if at > max(2, end // 2)), end), 0, 0)
+        elif text_only:
+            fit = SummaryFit(len(text), 0, 0)
+        else:
+            values, left = _leading(texts.VALUES_HEADING, [quote.text for quote in summary.values], left - tokens)
+            quoted = [] if snapshot else [quote.text for quote in texts.key_messages(summary, shown)]
+            fit = SummaryFit(len(text), values, _leading(texts.KEY_MESSAGES_HEADING, quoted, left)[0])
+        if fit == SummaryFit(0, 0, 0):
+            return None, NOTHING
+        return fit, dialect.note(texts.summary_text(summary, fit, shown, snapshot=snapshot))
+
+    return shrink_to_fit(dialect, room, attempt)
+
+
+def _leading(heading: str, lines: list[str], room: int) -> tuple[int, int]:
+    """How many of the first lines fit under a heading, and the room that they leave."""
+    taken, needed = 0, _count(heading + "\n")
+    for line in lines:
+        needed += _count(line + "\n")
+        if needed > room:
+            break
+        taken, room, needed = taken + 1, room - needed, 0
+    return taken, room
+
+
+def fit_facts(dialect: Dialect, tag: str, facts: Sequence[Fact], room: int) -> tuple[tuple[Fact, ...], Segment]:
+    def attempt(allowance: int) -> tuple[tuple[Fact, ...], Segment]:
+        chosen = best_that_fit(facts, lambda fact: _count(texts.fact_line(fact) + "\n"), allowance - frame_tokens(tag))
+        return chosen, note(dialect, texts.facts_text(tag, chosen))
+
+    return shrink_to_fit(dialect, room, attempt)
+
+
+def chunk_tokens(chunk: Chunk) -> int:
+    return _count(texts.chunk_source(1, chunk) + "\n\n")
+
+
+def fit_chunks(
+    dialect: Dialect, chunks: Sequence[Chunk], options: ContextOptions, room: int
+) -> tuple[tuple[Chunk, ...], Segment]:
+    def attempt(allowance: int) -> tuple[tuple[Chunk, ...], Segment]:
+        chosen = best_that_fit(chunks, chunk_tokens, allowance - frame_tokens("documents"))
+        return chosen, note(dialect, texts.chunks_text(chosen, options))
+
+    return shrink_to_fit(dialect, room, attempt)
+
+
+def fit_recalled(dialect: Dialect, quotes: Sequence[Recalled], room: int) -> tuple[tuple[Recalled, ...], Segment]:
+    def attempt(allowance: int) -> tuple[tuple[Recalled, ...], Segment]:
+        left, days, chosen, lines = allowance - frame_tokens("recalled"), set(), [], 0
+        for quote in quotes:
+            if quote.tokens >= left:
+                continue
+            line, day = _quote_tokens(quote), texts.day_of(quote)
+            if (cost := line + (0 if day in days else _count(texts.day_line(day)))) <= left:
+                left, lines = left - cost, lines + line
+                days.add(day)
+                chosen.append(quote)
+                if len(chosen) == MOST_RECALLED:
+                    break
+        return tuple(chosen), quotes_note(dialect, "recalled", chosen, lines)
+
+    return shrink_to_fit(dialect, room, attempt)
+
+
+def quotes_note(dialect: Dialect, tag: str, quotes: Sequence[Recalled], lines: int | None = None) -> Segment:
+    """Counted from the quotes' known counts. `lines` is the sum for their labels and texts, if known."""
+    if not quotes:
+        return NOTHING
+    tokens, day = frame_tokens(tag) + (sum(map(_quote_tokens, quotes)) if lines is None else lines), None
+    for quote in texts.in_time_order(quotes):
+        if day != texts.day_of(quote):
+            tokens += _count(texts.day_line(day := texts.day_of(quote)))
+    text = texts.quotes_text(tag, quotes)
+    return dialect.note(text, dialect.counter.text(text, tokens))
+
+
+def _quote_tokens(quote: Recalled) -> int:
+    """The exact count of a label, its text and a line break. In o200k_base a line that starts with anything but
+    space or a slash starts a new token, and a line break merges only with the punctuation just before it."""
+    text, label = defuse(quote.text), texts.quote_label(quote)
+    if len(text) == len(quote.text) > 1 and text[0] != "/" and not text[0].isspace():
+        if text[-1].isalnum():
+            return _count(label) + quote.tokens + 1
+        if text[-2].isalnum() and text[-1] in '.!?。！？)]"”':
+            return _count(label) + quote.tokens + _count(text[-1] + "\n") - _count(text[-1])
+    return _count(f"{label}{text}\n")
+
+
+def best_that_fit(ranked: Sequence[T], cost: Callable[[T], int], room: int) -> tuple[T, ...]:
+    chosen = []
+    for item in ranked:
+        if room > 0 and (tokens := cost(item)) <= room:
+            chosen.append(item)
+            room -= tokens
+    return tuple(chosen)
+
+
+def surely_exceeds(characters: int, room: int) -> bool:
+    return characters > _LONGEST_TOKEN * room

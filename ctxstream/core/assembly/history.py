@@ -1,0 +1,134 @@
+"""Settles a draft's history: keeps the last prompt's trim for as long as it fits, and else trims anew."""
+
+from math import ceil
+
+from msgspec.structs import replace
+
+from ctxstream.core.assembly import texts
+from ctxstream.core.assembly.draft import Draft
+from ctxstream.core.assembly.rendering import FACTS, INPUT, SUMMARY
+from ctxstream.core.assembly.trimming import Limits, after_summary, newest_that_fit, trim_history
+from ctxstream.core.units import position
+from ctxstream.models.layout import Layout, Trim
+
+_CACHED_FROM = 1024  # No provider caches a shorter prompt, so below this a limit on turns or age may slide.
+_FIRST_FILL_WITH_RETRIEVAL = 0.75
+_RETRIEVING = ("auto", "hybrid", "rag")
+_GIVEN_SHARE = 8  # A given input is not stored, so no more than an eighth of the budget of it moves the trim.
+
+
+def settle_history(draft: Draft, previous: Layout | None, now: int) -> None:
+    policy = draft.policy
+    carried = _carried(draft, previous) if previous else None
+    draft.show_messages(carried or _untrimmed(draft))
+    trim, free = draft.trim, draft.free
+    complete = draft.window.first_seq <= max(trim.first, draft.floor + 1)
+    if policy.mode == "full":
+        if free < 0 or not complete:
+            tokens = draft.room - free
+            raise draft.too_small(
+                "in mode full, the messages", tokens if complete else max(tokens, draft.window.total.tokens)
+            )
+        return
+    excess = max(0, draft.blocks[INPUT].tokens - draft.budget // _GIVEN_SHARE) if draft.given else 0
+    if free + excess < 0 or not complete:
+        draft.show_messages(_trim(draft, now, excess, by_tokens=True, step=previous is not None))
+    elif policy.max_turns or policy.max_age:
+        if _breaks_limits(draft, now):
+            step = previous is not None and draft.budget - free >= _CACHED_FROM
+            draft.show_messages(_trim(draft, now, excess, by_tokens=False, step=step))
+    elif draft.floor + 1 < trim.first <= draft.input_seq and draft.room - free < draft.room * policy.trim_to / 2:
+        # Whatever called for so deep a trim may be gone.
+        wider = _trim(draft, now, excess, by_tokens=True, step=True, before=trim.first)
+        if wider.first < trim.first:
+            draft.show_messages(wider)
+
+
+def _carried(draft: Draft, previous: Layout) -> Trim | None:
+    """The last prompt's trim, unless a summary, an edit or the end of a long turn has overtaken it."""
+    window, trim = draft.window, previous.trim
+    if previous.covered != draft.floor or previous.last_seq > window.last_seq or draft.policy.mode == "full":
+        return None
+    if (trim.steps or trim.filler) and max(trim.steps + trim.filler)[1] >= draft.input_seq:
+        return None
+    if previous.edits != window.edits and (trim.steps or trim.filler or trim.spared):
+        return None
+    if trim.first <= draft.floor + 1:
+        return trim if previous.edits == window.edits else None
+    if trim.first > draft.input_seq:
+        return trim if previous.anchor == draft.anchor_seq and previous.edits == window.edits else None
+    start = position(window.units, trim.first)
+    if start < len(window.units) and not window.units[start].opens_turn:
+        return None
+    if trim.spared and not all((entry := window.find(seq)) and not entry.pinned for seq in trim.spared):
+        return replace(trim, spared=window.worth_sparing(draft.floor, trim.first, draft.budget))
+    return trim
+
+
+def _untrimmed(draft: Draft) -> Trim:
+    first, units = draft.floor + 1, draft.window.units
+    if draft.floor and (start := position(units, first)) and units[start - 1].last_seq >= first:
+        # The summary ends within a unit, so what is left of that unit is covered too.
+        first = units[start - 1].last_seq + 1
+    return (
+        after_summary(draft.window, first, draft.input_seq) if draft.floor and draft.mode == "hybrid" else Trim(first)
+    )
+
+
+def _breaks_limits(draft: Draft, now: int) -> bool:
+    policy, units = draft.policy, draft.window.units
+    if not draft.history.messages:
+        return False
+    if policy.max_turns and draft.history.turns >= policy.max_turns:
+        return True
+    return bool(policy.max_age and units[position(units, draft.first)].entries[0].at < now - policy.max_age * 1000)
+
+
+def _trim(draft: Draft, now: int, excess: int, *, by_tokens: bool, step: bool, before: int | None = None) -> Trim:
+    """With `step`, the trim goes deeper than it must, so that the next one is far off. `before` asks only for
+    a trim that starts before that seq, and spares the work if there is none."""
+    policy, window, blocks = draft.policy, draft.window, draft.blocks
+    room = draft.room - blocks[SUMMARY].tokens - blocks[FACTS].tokens
+    room -= draft.pinned_before(window.last_seq + 1)[1].tokens + draft.dialect.note(texts.NOTICE).tokens
+    share = 1.0
+    if by_tokens:
+        share = policy.trim_to if step else _FIRST_FILL_WITH_RETRIEVAL if policy.mode in _RETRIEVING else 1.0
+    current = draft.input_with(0, None, set()).segment.tokens - excess
+    steps = [unit for unit in draft.turn[1:] if unit.seq <= window.last_seq]
+    if current > room and draft.anchor and len(steps) > 1 and not draft.given:
+        kept = newest_that_fit(steps, draft.cost, int(room * share) - draft.cost(draft.anchor))
+        return Trim(steps[min(kept, len(steps) - 1)].seq)
+
+    part = 0.5 if step and not by_tokens else 1.0
+    limits = Limits(
+        most_tokens=room - current,
+        aim_tokens=int(room * share) - current,
+        least_turns={"hybrid": 3, "layered": policy.working_turns}.get(draft.mode, 1),
+        most_turns=ceil(policy.max_turns * part) - 1 if policy.max_turns else None,
+        oldest=now - int(policy.max_age * 1000 * part) if policy.max_age else 0,
+        drops_steps=draft.mode == "hybrid",
+        drops_filler=by_tokens,
+    )
+    trim = trim_history(window, draft.floor, draft.input_seq, draft.cost, limits)
+    if policy.max_turns or policy.max_age or (before and trim.first >= before):
+        return trim
+    return _with_spared(draft, trim, limits)
+
+
+def _with_spared(draft: Draft, trim: Trim, limits: Limits) -> Trim:
+    """Important messages that the trim drops are quoted, at the cost of the oldest ordinary turns."""
+    window = draft.window
+    spared = window.worth_sparing(draft.floor, trim.first, min(draft.budget, draft.room))
+    if not spared:
+        return trim
+    tokens = draft.quoted("earlier", spared).tokens
+    tighter = replace(limits, most_tokens=limits.most_tokens - tokens, aim_tokens=limits.aim_tokens - tokens)
+    narrower = trim_history(window, draft.floor, draft.input_seq, draft.cost, tighter)
+    turns = sum(unit.opens_turn for unit in window.units if narrower.first <= unit.seq < draft.input_seq)
+    if (
+        tighter.most_tokens < 0
+        or narrower.first < trim.first
+        or (narrower.first > trim.first and turns < limits.least_turns)
+    ):
+        return trim
+    return replace(narrower, spared=spared)

@@ -1,0 +1,83 @@
+"""What each mode draws on, and which mode and model serve a request."""
+
+from msgspec import Struct
+
+from ctxstream.core.assembly.given import input_messages
+from ctxstream.core.pieces import read
+from ctxstream.core.window import Window
+from ctxstream.models.context import ContextOptions
+from ctxstream.models.policy import Mode, Policy
+
+_FULL_TURNS = 5
+_FULL_TOKENS = 1000
+_ROLLING_SHARE = 0.6
+_SURELY_FITS = 0.9
+
+RECALLING = ("auto", "hybrid")
+_WITH_FACTS = ("auto", "hybrid", "layered")
+_WITH_DOCUMENTS = ("auto", "hybrid", "rag")
+
+
+class Wants(Struct, frozen=True):
+    """What retrieval should look for."""
+
+    query: str
+    facts: bool
+    documents: bool
+    recall_before: int  # The first seq expected to be verbatim; 0 if there is nothing to recall.
+    budget: int
+
+
+def wants(window: Window, policy: Policy, options: ContextOptions) -> Wants:
+    budget, mode = options.budget or policy.token_budget, policy.mode
+    query = window.anchor.entries[0].text if window.anchor else ""
+    given = 0
+    if options.input:
+        readings = [read(message) for message in input_messages(options)]
+        query = next((reading.text for reading in reversed(readings) if reading.role == "user"), query)
+        given = sum(len(reading.text) for reading in readings) // 3
+    documents = policy.documents.enabled
+    return Wants(
+        query,
+        policy.facts.enabled and mode in _WITH_FACTS,
+        mode in _WITH_DOCUMENTS if documents is None else documents,
+        _first_verbatim(window, policy, options, budget - given) if policy.recall.enabled and mode in RECALLING else 0,
+        budget,
+    )
+
+
+def _first_verbatim(window: Window, policy: Policy, options: ContextOptions, budget: int) -> int:
+    """An estimate in constant time. The assembler skips what turns out to be shown already."""
+    units = window.units
+    room = budget * _SURELY_FITS - sum([entry.cost for entry in window.system]) - len(policy.profile or "") // 3
+    crowded = (
+        options.tools or options.attachments or options.documents or options.model or policy.model or policy.models
+    )
+    if crowded:
+        room /= 2
+    live = window.total.tokens - window.covered.tokens
+    limited = policy.max_age or (policy.max_turns and window.total.turns >= policy.max_turns)
+    if live <= room and not limited:
+        return window.summary.through + 1 if window.summary else 0
+    if not units:
+        return window.last_seq + 1 if window.total.messages else 0
+    shown = max(room, 0) * policy.trim_to / max(live, 1) * (window.total.messages - window.covered.messages)
+    if policy.max_turns:
+        shown = min(shown, policy.max_turns)
+    return units[-max(1, min(len(units), int(shown)))].seq
+
+
+def route(window: Window, policy: Policy, budget: int, given_tokens: int, *, fits: bool = True) -> Mode:
+    """The simplest mode that serves."""
+    if policy.mode != "auto":
+        return policy.mode
+    if window.summary:
+        return "hybrid"
+    tokens, turns = window.total.tokens + given_tokens, window.total.turns + (given_tokens > 0)
+    if fits and tokens <= budget and (turns <= _FULL_TURNS or tokens < _FULL_TOKENS):
+        return "full"
+    return "rolling" if tokens < _ROLLING_SHARE * budget else "hybrid"
+
+
+def model_for(policy: Policy, options: ContextOptions, mode: Mode) -> str | None:
+    return policy.models.get(mode) or policy.models.get(policy.mode) or policy.model or options.model

@@ -1,0 +1,192 @@
+"""Assembles one prompt: the fixed part, the summary and facts, history, and then this request's own material."""
+
+import re
+from zlib import crc32
+
+from msgspec import Struct, msgpack
+
+from ctxstream.core.assembly.draft import Draft
+from ctxstream.core.assembly.given import given_entries
+from ctxstream.core.assembly.history import settle_history
+from ctxstream.core.assembly.modes import route
+from ctxstream.core.assembly.rendering import (
+    FACTS,
+    INPUT,
+    MEMORIES,
+    NOTICE,
+    PROTECTED,
+    RECENT,
+    SUMMARY,
+    SYSTEM,
+    TOOLS,
+    VERSION,
+    needs_opener,
+    payload,
+)
+from ctxstream.core.assembly.retrieved import fill, make_room
+from ctxstream.core.window import Window
+from ctxstream.models.context import ContextOptions
+from ctxstream.models.errors import InvalidInput
+from ctxstream.models.layout import Layout
+from ctxstream.models.memory import Memory, Summary
+from ctxstream.models.policy import Mode, Policy
+
+_NO_MEMORY = Memory()
+# These models refuse a thinking block once anything before it has changed.
+_CHECKS_PREFIX = re.compile(r"fable|mythos|claude-[a-z]+-(5[-.][5-9]\b|[6-9])").search
+_pack = msgpack.Encoder().encode
+
+
+class Prompt(Struct):
+    layout: Layout
+    used: Memory
+    payload: bytes  # The members of a context from `mode` to `blocks`, with no braces.
+    mode: Mode
+    model: str | None
+    tokens: int
+    history_tokens: int  # What sending everything would cost.
+    trimmed_tokens: int  # Left out, and not covered by a summary.
+    repeated_tokens: int  # The prefix shared with the previous prompt.
+    overflowed: bool  # The input had to be cut.
+
+
+def assemble(
+    window: Window, policy: Policy, options: ContextOptions, memory: Memory, *, now: int, previous: Layout | None
+) -> Prompt:
+    system, given = given_entries(options, window.last_seq, window.system, counted=True) if options.input else ([], [])
+    budget, given_tokens = options.budget or policy.token_budget, sum([entry.cost for entry in given])
+    for fits in (True, False):
+        draft = Draft(window, policy, options, route(window, policy, budget, given_tokens, fits=fits), system, given)
+        _arrange(draft, memory, previous, now)
+        if policy.mode != "auto" or draft.mode != "full" or not (draft.blocks[NOTICE].data or draft.cut):
+            break
+    return _complete(draft, memory, previous, given_tokens)
+
+
+def _arrange(draft: Draft, memory: Memory, previous: Layout | None, now: int) -> None:
+    if previous and draft.window.thinks:
+        draft.thinking_from = previous.thinking_from
+    draft.show_summary()
+    if memory.core_facts:
+        draft.show_facts(memory.core_facts)
+    settle_history(draft, previous, now)
+    if _brings_material(draft, memory) or draft.free < 0:
+        make_room(draft, memory)
+
+
+def _brings_material(draft: Draft, memory: Memory) -> bool:
+    retrieved = memory.recalled or memory.relevant_facts or memory.chunks or memory.documents_searched or memory.notes
+    return bool(retrieved or draft.options.attachments or draft.options.documents)
+
+
+def _complete(draft: Draft, memory: Memory, previous: Layout | None, given_tokens: int) -> Prompt:
+    window, policy, options, dialect, blocks = draft.window, draft.policy, draft.options, draft.dialect, draft.blocks
+    used, excerpts, unshown, transient = _NO_MEMORY, None, (0, 0), 0
+    if _brings_material(draft, memory):
+        used, excerpts, unshown = fill(draft, memory)
+        for segment in blocks[MEMORIES:INPUT]:
+            transient = crc32(segment.data, transient)
+    elif draft.facts:
+        used = Memory(core_facts=draft.facts)
+    if draft.given or draft.cut:
+        transient = crc32(blocks[INPUT].data, transient)
+    prefix = _prefix(draft)
+    if window.thinks and options.format == "anthropic":
+        transient = _settle_thinking(draft, previous, prefix, transient)
+    if not any([segment.data for segment in blocks]):
+        raise InvalidInput("the conversation has no messages, so a context needs one here", field="input")
+
+    costs = [segment.tokens for segment in blocks]
+    costs[TOOLS] = draft.tools
+    costs[INPUT] += dialect.reply_overhead
+    if dialect.alternates and needs_opener(blocks, policy):
+        costs[INPUT] += dialect.opener.tokens
+    history, current, total = draft.history, draft.current, window.total
+    live_messages, live_tokens = total.messages + len(draft.given), total.tokens + given_tokens
+    if draft.floor:
+        live_messages, live_tokens = live_messages - window.covered.messages, live_tokens - window.covered.tokens
+    omitted = max(0, live_messages - history.messages - current.messages - len(draft.pinned))
+    layout = Layout(
+        VERSION,
+        options.format,
+        draft.mode,
+        draft.budget,
+        sum(costs),
+        tuple(costs),
+        tuple([entry.seq for entry in window.system]),
+        window.system_until,
+        draft.pinned,
+        draft.summary.version if draft.summary else 0,
+        draft.summary_fit,
+        draft.floor,
+        draft.trim,
+        draft.first,
+        draft.input_seq,
+        draft.anchor_seq,
+        window.last_seq,
+        draft.cut,
+        draft.thinking_from,
+        excerpts,
+        (omitted, *unshown),
+        window.edits,
+        prefix,
+        transient,
+    )
+    return Prompt(
+        layout,
+        used,
+        payload(dialect, layout, blocks, policy, options, used, history.messages, current.messages),
+        draft.mode,
+        draft.model,
+        layout.tokens,
+        costs[TOOLS] + costs[SYSTEM] + dialect.reply_overhead + total.tokens + given_tokens,
+        max(0, live_tokens - history.cost - current.cost) if omitted or draft.cut else 0,
+        _repeated(layout, previous, policy) if previous else 0,
+        draft.cut is not None,
+    )
+
+
+def _prefix(draft: Draft) -> int:
+    blocks, trim = draft.blocks, draft.trim
+    summary: Summary | None = draft.summary
+    decisions = (
+        draft.first,
+        trim.steps,
+        trim.filler,
+        draft.window.edits,
+        summary and summary.version,
+        draft.summary_fit,
+    )
+    checksum = crc32(_pack((decisions, draft.pinned, blocks[NOTICE].tokens)), draft.checksum)
+    return crc32(blocks[FACTS].data, checksum)
+
+
+def _settle_thinking(draft: Draft, previous: Layout | None, prefix: int, transient: int) -> int:
+    """A thinking block is signed over all that came before it, so it stays only while prompts merely grow."""
+    if previous:
+        same_extras = previous.transient == transient and (not transient or previous.input_seq == draft.input_seq)
+        if previous.prefix == prefix and same_extras:
+            return transient
+    elif not (transient or draft.window.edits or any(each.data for each in draft.blocks[PROTECTED:RECENT])):
+        return transient
+    # Other models need an open tool loop to keep its thinking. The next turn must then drop it.
+    strips_open_loop = previous and _CHECKS_PREFIX(draft.dialect.counter.model)
+    draft.thinking_from = max(draft.thinking_from, draft.window.last_seq + 1 if strips_open_loop else draft.input_seq)
+    notice = draft.blocks[NOTICE]
+    draft.show_messages(draft.trim, draft.first)
+    draft.blocks[NOTICE] = notice
+    stale = not strips_open_loop and any(unit.thinks for unit in draft.turn)
+    return (transient ^ 1 or 1) if stale else transient
+
+
+def _repeated(layout: Layout, previous: Layout, policy: Policy) -> int:
+    costs = previous.costs
+    fixed = costs[TOOLS] + costs[SYSTEM] if costs[:PROTECTED] == layout.costs[:PROTECTED] else 0
+    same_input = previous.transient == layout.transient and previous.input_seq == layout.input_seq
+    if policy.documents.position == "after_system" and (previous.transient or layout.transient) and not same_input:
+        return fixed
+    if previous.prefix != layout.prefix or previous.thinking_from != layout.thinking_from:
+        same_summary = (previous.summary_version, previous.summary_fit) == (layout.summary_version, layout.summary_fit)
+        return fixed + costs[SUMMARY] if fixed and same_summary and previous.pinned == layout.pinned else fixed
+    whole = same_input or (not previous.transient and previous.input_seq < layout.input_seq)
+    return min(previous.tokens if whole else sum(costs[:MEMORIES]), layout.tokens)

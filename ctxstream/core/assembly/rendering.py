@@ -1,0 +1,194 @@
+"""Turns a layout into the bytes of a context. No tokenizer and no clock take part, so the result never changes."""
+
+from collections.abc import Mapping, Sequence
+from collections.abc import Set as AbstractSet
+from sys import maxsize
+
+from msgspec import Struct
+
+from ctxstream.core.assembly import texts
+from ctxstream.core.assembly.cutting import cut_unit
+from ctxstream.core.assembly.fitting import note
+from ctxstream.core.assembly.given import continued, given_entries
+from ctxstream.core.assembly.modes import model_for
+from ctxstream.core.assembly.transcript import Transcript
+from ctxstream.core.entry import Entry
+from ctxstream.core.formats import dialect_for
+from ctxstream.core.formats.anthropic import MOST_MARKS
+from ctxstream.core.formats.dialect import Dialect, Segment
+from ctxstream.core.tokens import NO_COUNT
+from ctxstream.core.units import Unit, group
+from ctxstream.models.codec import encode
+from ctxstream.models.context import Block, ContextOptions
+from ctxstream.models.layout import BLOCKS, Cut, Layout
+from ctxstream.models.memory import Memory, Summary
+from ctxstream.models.policy import Policy
+
+VERSION = 1
+TOOLS, SYSTEM, PROTECTED, SUMMARY, FACTS, NOTICE, RECENT, MEMORIES, RECALLED, DOCUMENTS, ATTACHMENTS, INPUT = range(12)
+
+
+class Contents(Struct):
+    """A prompt before it takes a format."""
+
+    system: list[Entry]
+    notes: dict[int, list[str]]  # By block.
+    recent: list[Unit]
+    current: list[Unit]  # Not yet cut.
+
+
+def render(
+    layout: Layout,
+    entries: Mapping[int, Entry],
+    summary: Summary | None,
+    policy: Policy,
+    options: ContextOptions,
+    used: Memory,
+) -> bytes:
+    contents = contents_of(layout, entries, summary, options, used)
+    dialect = dialect_for(layout.format, NO_COUNT, bool(options.tools))
+    blocks = [
+        dialect.join(note(dialect, text) for text in contents.notes.get(block, ())) for block in range(len(BLOCKS))
+    ]
+    recent = Transcript(dialect, maxsize, layout.thinking_from).add(contents.recent)
+    current = input_transcript(dialect, contents.current, maxsize, layout.thinking_from, recent.calls, layout.cut)
+    blocks[SYSTEM], blocks[RECENT] = dialect.system(contents.system, policy.profile), recent.segment
+    blocks[INPUT] = current.segment
+    return payload(dialect, layout, blocks, policy, options, used, recent.messages, current.messages)
+
+
+def contents_of(
+    layout: Layout, entries: Mapping[int, Entry], summary: Summary | None, options: ContextOptions, used: Memory
+) -> Contents:
+    if layout.version != VERSION:
+        raise ValueError(f"This release cannot render a layout of version {layout.version}.")
+
+    def stored(first: int, last: int) -> list[Unit]:
+        found = (entries[seq] for seq in range(first, last + 1) if seq in entries)
+        return group(entry for entry in found if entry.role != "system" or entry.seq > layout.system_until)
+
+    def quoted(tag: str, seqs: Sequence[int]) -> str:
+        return texts.quotes_text(tag, [texts.as_quote(entries[seq]) for seq in seqs])
+
+    system = [entries[seq] for seq in layout.system]
+    given_system, given = given_entries(options, layout.last_seq, system, counted=False)
+    given = [entry for entry in given if entry.seq >= layout.first or entry.seq == layout.anchor]
+    current = stored(max(layout.first, layout.input_seq), layout.last_seq)
+    if 0 < layout.anchor < layout.first and layout.anchor <= layout.last_seq:
+        current.insert(0, Unit(entries[layout.anchor]))
+    recent = [unit for span in layout.trim.spans(layout.first, layout.input_seq - 1) for unit in stored(*span)]
+
+    attachments, documents = texts.passage_texts(options, layout.excerpts)
+    found = texts.chunks_text(used.chunks, options) or (texts.NOTHING_FOUND if used.documents_searched else "")
+    notes = {
+        PROTECTED: [quoted("pinned", layout.pinned)],
+        FACTS: [texts.facts_text("user_facts", used.core_facts)],
+        NOTICE: [texts.NOTICE if layout.costs[NOTICE] else "", quoted("earlier", layout.spared)],
+        MEMORIES: [texts.facts_text("memories", used.relevant_facts)],
+        RECALLED: [texts.quotes_text("recalled", used.recalled)],
+        DOCUMENTS: [documents, found],
+        ATTACHMENTS: [attachments],
+    }
+    if summary and layout.summary_fit:
+        shown = (*layout.pinned, layout.anchor)
+        notes[SUMMARY] = [texts.summary_text(summary, layout.summary_fit, shown, snapshot=not layout.covered)]
+    return Contents(system + given_system, notes, recent, continued(current, given))
+
+
+def input_transcript(
+    dialect: Dialect, units: Sequence[Unit], budget: int, thinking_from: int, calls: AbstractSet[str], cut: Cut | None
+) -> Transcript:
+    transcript = Transcript(dialect, budget, thinking_from, calls)
+    transcript.add([cut_unit(unit, cut) for unit in units] if cut else units)
+    if dialect.alternates and transcript.segment.last in ("assistant", ""):
+        transcript.segment = dialect.join((transcript.segment, dialect.closer))
+    return transcript
+
+
+def block_order(policy: Policy) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The blocks after the system text: those of the stable prefix, and those that change with each request."""
+    if policy.documents.position == "after_system":
+        return (PROTECTED, DOCUMENTS, SUMMARY, FACTS, NOTICE, RECENT), (MEMORIES, RECALLED, ATTACHMENTS, INPUT)
+    return (PROTECTED, SUMMARY, FACTS, NOTICE, RECENT), (MEMORIES, RECALLED, DOCUMENTS, ATTACHMENTS, INPUT)
+
+
+def needs_opener(blocks: list[Segment], policy: Policy) -> bool:
+    stable, changing = block_order(policy)
+    for block in stable + changing:
+        if blocks[block].data:
+            return blocks[block].first == "assistant"
+    return False
+
+
+def payload(
+    dialect: Dialect,
+    layout: Layout,
+    blocks: list[Segment],
+    policy: Policy,
+    options: ContextOptions,
+    used: Memory,
+    recent_messages: int,
+    input_messages: int,
+) -> bytes:
+    before, after = block_order(policy)
+    stable = [segment for block in before if (segment := blocks[block]).data]
+    changing = [segment for block in after if (segment := blocks[block]).data]
+    if dialect.alternates and (stable or changing)[0].first == "assistant":
+        stable.insert(0, dialect.opener)
+    marks = MOST_MARKS
+    if options.tools and layout.format == "anthropic":
+        marks -= sum("cache_control" in tool for tool in options.tools)
+    return b"".join(
+        [
+            b'"mode":"%b","model":%b,' % (layout.mode.encode(), encode(model_for(policy, options, layout.mode))),
+            *dialect.finish(blocks[SYSTEM], stable, changing, marks),
+            b',"tokens":%d,"budget":%d,"blocks":' % (layout.tokens, layout.budget),
+            encode(_report(layout, options, used, recent_messages, input_messages)),
+        ]
+    )
+
+
+def _report(layout: Layout, options: ContextOptions, used: Memory, recent: int, current: int) -> list[Block]:
+    costs, fit, (messages, recalled, chunks) = layout.costs, layout.summary_fit, layout.omitted
+    report = []
+    if costs[TOOLS]:
+        report.append(Block("tools", costs[TOOLS], len(options.tools)))
+    if costs[SYSTEM]:
+        report.append(Block("system", costs[SYSTEM], len(layout.system)))
+    if costs[PROTECTED]:
+        report.append(Block("protected", costs[PROTECTED], len(layout.pinned)))
+    if fit:
+        name = "summary" if layout.covered else "snapshot"
+        report.append(Block(name, costs[SUMMARY], fit.values + fit.key_messages))
+    if costs[FACTS]:
+        report.append(Block("facts", costs[FACTS], len(used.core_facts)))
+    if costs[NOTICE]:
+        report.append(Block("notice", costs[NOTICE], len(layout.spared)))
+    if recent or messages:
+        report.append(Block("recent", costs[RECENT], recent, messages))
+    if costs[MEMORIES]:
+        report.append(Block("memories", costs[MEMORIES], len(used.relevant_facts)))
+    if costs[RECALLED] or recalled:
+        report.append(Block("recalled", costs[RECALLED], len(used.recalled), recalled))
+    if costs[DOCUMENTS] or chunks or options.documents or options.attachments:
+        report += _passage_report(layout, options, used, chunks)
+    if used.notes:
+        report.append(Block("retrieval", 0, note="; ".join(used.notes)))
+    report.append(Block("input", costs[INPUT], current, note="cut to fit the budget" if layout.cut else ""))
+    return report
+
+
+def _passage_report(layout: Layout, options: ContextOptions, used: Memory, omitted_chunks: int) -> list[Block]:
+    attached, supplied = len(options.attachments), len(options.documents)
+    shown = range(attached + supplied) if layout.excerpts is None else {index for index, _, _ in layout.excerpts}
+    attachments = sum(index < attached for index in shown)
+    documents = len(shown) - attachments
+    remark = "" if layout.excerpts is None else "only excerpts fit"
+    report = []
+    if layout.costs[DOCUMENTS] or omitted_chunks or supplied:
+        omitted = omitted_chunks + supplied - documents
+        said = remark if supplied else "" if used.chunks or omitted else "nothing found"
+        report.append(Block("documents", layout.costs[DOCUMENTS], documents + len(used.chunks), omitted, said))
+    if attached:
+        report.append(Block("attachments", layout.costs[ATTACHMENTS], attachments, attached - attachments, remark))
+    return report

@@ -1,0 +1,197 @@
+"""Finds room in a draft for this request's own material: a large input, attachments, chunks, memories and quotes."""
+
+from msgspec.structs import replace
+
+from ctxstream.core.assembly import texts
+from ctxstream.core.assembly.cutting import find_cut
+from ctxstream.core.assembly.draft import Draft
+from ctxstream.core.assembly.fitting import (
+    LABEL_TOKENS,
+    MOST_RECALLED,
+    chunk_tokens,
+    fit_chunks,
+    fit_facts,
+    fit_recalled,
+    frame_tokens,
+    note,
+)
+from ctxstream.core.assembly.passages import Excerpt, choose_excerpts, whole_tokens
+from ctxstream.core.assembly.rendering import ATTACHMENTS, DOCUMENTS, FACTS, INPUT, MEMORIES, NOTICE, RECALLED, SUMMARY
+from ctxstream.core.assembly.transcript import shown_units
+from ctxstream.core.assembly.trimming import newest_that_fit
+from ctxstream.core.formats.dialect import NOTHING
+from ctxstream.core.units import turns_backwards
+from ctxstream.models.memory import Memory, Recalled
+
+_RETRIEVED_SHARE = 0.7
+_MEMORIES_SHARE = 0.1
+# Up to this budget, recall is worth a missed cache. Above it, it makes do with the free room unless that is very little.
+_SMALL_BUDGET = 4000
+_LEAST_RECALL_SHARE = 0.125
+_DATE_TOKENS = 3  # A quote's usual part of its date line.
+_LEAST_CUT_TOKENS = 48
+
+
+def make_room(draft: Draft, memory: Memory) -> None:
+    """Cuts the stable blocks back for this one request, if what it brings cannot do with the free room."""
+    dialect, options, free = draft.dialect, draft.options, draft.free
+    whole = needed = wanted = 0
+    if options.attachments or options.documents:
+        whole = whole_tokens(dialect, options, _beside_input(draft)) or 0
+        needed = whole or int(draft.room * _RETRIEVED_SHARE)
+    if memory.chunks:
+        tokens = sum(map(chunk_tokens, memory.chunks)) + frame_tokens("documents")
+        needed += min(int(tokens * dialect.counter.factor) + dialect.overhead + 2, int(draft.budget * _RETRIEVED_SHARE))
+    elif memory.documents_searched:
+        needed += dialect.note(texts.NOTHING_FOUND).tokens
+    if memory.recall_first and (quotes := _unseen(draft, memory)[:MOST_RECALLED]):
+        tokens = sum([quote.tokens + LABEL_TOKENS + _DATE_TOKENS for quote in quotes]) + 2 * frame_tokens("recalled")
+        tokens = min(int(tokens * dialect.counter.factor), int(min(draft.budget, _SMALL_BUDGET) * _RETRIEVED_SHARE))
+        wanted = needed + tokens
+        needed += tokens if draft.budget <= _SMALL_BUDGET else min(tokens, int(draft.budget * _LEAST_RECALL_SHARE))
+    if free >= needed or draft.policy.mode == "full":
+        return
+    room = _beside_input(draft)
+    if room < 0 and free < 0:
+        _shorten_input(draft)
+    elif room >= 0:
+        _cut_back(draft, room - whole, max(needed, wanted) - whole)
+
+
+def _beside_input(draft: Draft) -> int:
+    """The room for all that is optional."""
+    pinned = draft.pinned_before(max(draft.first, draft.input_seq))[1].tokens
+    has_past = draft.floor or draft.history.messages or draft.blocks[NOTICE].tokens
+    notice = draft.dialect.note(texts.NOTICE).tokens if has_past else 0
+    return draft.room - pinned - notice - draft.blocks[INPUT].tokens
+
+
+def _cut_back(draft: Draft, room: int, wanted: int) -> None:
+    """Shares `room` in this order: the summary's text, facts, the last turn, `wanted`, the summary's rest, history."""
+    blocks, trim = draft.blocks, draft.trim
+    usual = draft.summary_fit, blocks[SUMMARY]
+    draft.show_summary(min(room, usual[1].tokens), text_only=True)
+    room -= blocks[SUMMARY].tokens
+    if blocks[FACTS].tokens > room:
+        draft.show_facts(draft.facts, room)
+    room -= blocks[FACTS].tokens
+
+    units = shown_units(draft.window.units, trim, draft.first, draft.input_seq)
+    last_turn = sum(map(draft.cost, next(turns_backwards(units, 0, len(units)), ())))
+    for_history = min(last_turn, draft.budget // 4, room)
+    room = max(0, room - for_history - wanted)
+    shortest = blocks[SUMMARY].tokens
+    if shortest + room >= usual[1].tokens:
+        draft.summary_fit, blocks[SUMMARY] = usual
+    elif room:
+        draft.show_summary(shortest + room)
+    for_history += room - (blocks[SUMMARY].tokens - shortest)
+
+    # The important messages that the trim quoted go first.
+    start = newest_that_fit(units, draft.cost, for_history)
+    if start or trim.spared:
+        start = next((index for index in range(max(start, 1), len(units)) if units[index].opens_turn), max(start, 1))
+        draft.show_messages(trim, max(units[start].seq if start < len(units) else draft.input_seq, draft.first))
+        if draft.first == trim.first and trim.spared:
+            draft.show_messages(replace(trim, spared=()))
+    else:
+        draft.show_messages(trim)
+
+
+def _shorten_input(draft: Draft) -> None:
+    """Drops the input's older steps. If its user message and its last step are still too large, cuts them."""
+    dialect, blocks, turn = draft.dialect, draft.blocks, draft.turn
+    trim = replace(draft.trim, spared=())
+    start = max(draft.first, draft.input_seq)
+    firsts = [max(start, turn[-1].seq), max(start, turn[-1].last_seq + 1)] if turn else [start]
+    notice, shortest = dialect.note(texts.NOTICE).tokens, 0
+    for first in firsts[: 2 if draft.anchor and turn[-1] is not draft.anchor else 1]:
+        room = draft.room - draft.pinned_before(first)[1].tokens
+        with_notice = (draft.floor or draft.leaves_out(first)) and (
+            room - notice >= _LEAST_CUT_TOKENS or not draft.anchor
+        )
+        room -= notice if with_notice else 0
+        if (shortest := draft.input_with(first, None, set()).segment.tokens) <= room:
+            first = _earliest_that_fits(draft, start, first, room - shortest)
+            shortest = draft.input_with(first, None, set()).segment.tokens
+        # The input matters most, but a cut one can spare a fifth for what came before.
+        spare = room - shortest if shortest <= room else room // 5 if room > 8 * _LEAST_CUT_TOKENS else 0
+        draft.show_summary(min(spare, blocks[SUMMARY].tokens))
+        draft.show_facts(draft.facts, spare - blocks[SUMMARY].tokens)
+        room -= blocks[SUMMARY].tokens + blocks[FACTS].tokens
+        if shortest > room:
+            draft.cut = find_cut(
+                draft.input_units(first),
+                room,
+                lambda cut: draft.input_with(first, cut, set()).segment.tokens,  # noqa: B023
+            )
+        if shortest <= room or draft.cut:
+            draft.show_messages(trim, first)
+            if not with_notice:
+                blocks[NOTICE] = NOTHING
+            return
+    needed = draft.pinned_before(start)[1].tokens + min(shortest, _LEAST_CUT_TOKENS)
+    raise draft.too_small("the system text, tools, pinned messages and a shortened input", max(needed, draft.room + 1))
+
+
+def _earliest_that_fits(draft: Draft, start: int, first: int, room: int) -> int:
+    dropped = [unit for unit in draft.turn if start <= unit.seq < first and unit is not draft.anchor]
+    kept = dropped[newest_that_fit(dropped, draft.cost, room) :]
+    return kept[0].seq if kept else first
+
+
+def fill(draft: Draft, memory: Memory) -> tuple[Memory, tuple[Excerpt, ...] | None, tuple[int, int]]:
+    """Fills the free room. Returns what is shown, the excerpts, and how many quotes and chunks found no room."""
+    dialect, options, blocks = draft.dialect, draft.options, draft.blocks
+    excerpts = None
+    if options.attachments or options.documents:
+        query = draft.anchor.entries[0].text if draft.anchor else ""
+        excerpts = choose_excerpts(dialect, options, query, draft.free)
+        blocks[ATTACHMENTS], blocks[DOCUMENTS] = (
+            note(dialect, text) for text in texts.passage_texts(options, excerpts)
+        )
+
+    chunks, found = fit_chunks(dialect, memory.chunks, options, draft.free) if memory.chunks else ((), NOTHING)
+    if memory.documents_searched and not (memory.chunks or options.documents or options.attachments):
+        found = dialect.note(texts.NOTHING_FOUND)
+        found = found if found.tokens <= draft.free else NOTHING
+    blocks[DOCUMENTS] = dialect.join((blocks[DOCUMENTS], found))
+
+    facts = tuple([fact for fact in memory.relevant_facts if fact not in draft.facts])
+    if facts:
+        room = min(draft.free, int(draft.budget * _MEMORIES_SHARE))
+        facts, blocks[MEMORIES] = fit_facts(dialect, "memories", facts, room)
+
+    quotes = _unseen(draft, memory)
+    recalled, blocks[RECALLED] = fit_recalled(dialect, quotes, draft.free) if quotes else ((), NOTHING)
+    used = Memory(
+        core_facts=draft.facts,
+        relevant_facts=facts,
+        recalled=recalled,
+        recall_first=memory.recall_first,
+        chunks=chunks,
+        documents_searched=bool(found.data),
+        notes=memory.notes,
+    )
+    return used, excerpts, (len(quotes) - len(recalled), len(memory.chunks) - len(chunks))
+
+
+def _unseen(draft: Draft, memory: Memory) -> list[Recalled]:
+    """The recalled messages that the prompt does not show already."""
+    if not memory.recalled:
+        return []
+    trim, first = draft.trim, draft.first
+    shown = {draft.anchor_seq, *draft.pinned, *(trim.spared if first == trim.first else ())}
+    shown.update(entry.seq for entry in draft.window.system)
+    skipped = trim.steps + trim.filler
+    keys = {}
+    if draft.summary and draft.summary_fit:
+        quoted = texts.key_messages(draft.summary, (*draft.pinned, draft.anchor_seq))[: draft.summary_fit.key_messages]
+        keys = {quote.seq: quote.text for quote in quoted}
+    return [
+        quote
+        for quote in memory.recalled
+        if (quote.seq < first or any(start <= quote.seq <= end for start, end in skipped))
+        and quote.seq not in shown
+        and not (quote.seq in keys and quote.text in keys[quote.seq])
+    ]

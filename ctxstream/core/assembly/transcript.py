@@ -1,0 +1,90 @@
+"""A run of units as one segment that grows by appending, so that a turn costs the same however long the window."""
+
+from collections.abc import Iterable, Sequence
+from collections.abc import Set as AbstractSet
+
+from ctxstream.core.formats.dialect import Dialect, Segment
+from ctxstream.core.units import Unit, position
+from ctxstream.core.window import Window
+from ctxstream.models.layout import Trim
+
+# A unit of this many budgets fits under no model's count, so it is not worth rendering.
+_HOPELESS = 3
+
+
+class Transcript:
+    __slots__ = (
+        "_budget",
+        "_dialect",
+        "_earlier",
+        "_thinking_from",
+        "calls",
+        "cost",
+        "end",
+        "messages",
+        "segment",
+        "turns",
+    )
+
+    def __init__(
+        self, dialect: Dialect, budget: int, thinking_from: int, earlier: AbstractSet[str] = frozenset()
+    ) -> None:
+        """`earlier` holds the call ids that come before in the prompt."""
+        self._dialect, self._budget, self._thinking_from, self._earlier = dialect, budget, thinking_from, earlier
+        self.segment = Segment("", bytearray(), "", 0)  # Incomplete once its tokens exceed the budget.
+        self.calls: set[str] = set()
+        self.messages = self.turns = self.cost = 0
+        self.end = 0  # The seq of its last message.
+
+    def add(self, units: Iterable[Unit]) -> "Transcript":
+        dialect, whole = self._dialect, self.segment
+        for unit in units:
+            self.messages += len(unit.entries)
+            self.turns += unit.opens_turn
+            self.cost += unit.cost
+            self.end = unit.entries[-1].seq
+            if whole.tokens > self._budget or unit.cost > _HOPELESS * self._budget:
+                whole.tokens += unit.cost
+                continue
+            # Providers want call ids unique within a prompt, and models do repeat them.
+            reused = bool(unit.calls) and not (
+                self.calls.isdisjoint(unit.calls) and self._earlier.isdisjoint(unit.calls)
+            )
+            if unit.calls:
+                self.calls.update(unit.calls)
+            segment = dialect.unit(unit, reused, unit.seq >= self._thinking_from)
+            if not segment.data:
+                continue
+            if whole.last:
+                whole.data += dialect.glue.get((whole.last, segment.first), b",")
+            else:
+                whole.first = segment.first
+            whole.data += segment.data
+            whole.last = segment.last
+            whole.tokens += segment.tokens
+        return self
+
+
+def shown_units(units: Sequence[Unit], trim: Trim, first: int, end: int) -> Sequence[Unit]:
+    """Those from `first` and before `end` that the trim leaves."""
+    spans = trim.spans(first, end - 1)
+    return [unit for start, last in spans for unit in units[position(units, start) : position(units, last + 1)]]
+
+
+def history_of(window: Window, dialect: Dialect, budget: int, trim: Trim, end: int, thinking_from: int) -> Transcript:
+    """The history before `end`. It extends the last request's if it can."""
+    key, units = (dialect, budget, trim, thinking_from), window.units
+    transcript: Transcript
+    known, transcript = window.cache.get("history", (None, None))
+    if known == key and 0 < transcript.end < end:
+        start = len(units)
+        while start and units[start - 1].seq > transcript.end:
+            start -= 1
+        # Its last unit may have grown since, by a tool's result.
+        if start and units[start - 1].entries[-1].seq == transcript.end:
+            if trim.steps or trim.filler:
+                return transcript.add(shown_units(units[start:], trim, transcript.end + 1, end))
+            return transcript.add([unit for unit in units[start:] if unit.seq < end])
+    transcript = Transcript(dialect, budget, thinking_from).add(shown_units(units, trim, trim.first, end))
+    window.cache["history"] = key, transcript
+    return transcript
