@@ -2,18 +2,21 @@
 
     python -m benchmarks.memory DATA_FOLDER [--budget 2000] [--only locomo]
 
-It uses the service at CTXSTREAM_URL with CTXSTREAM_API_KEY, or starts a local stack. The tenant should hold no documents.
+It uses the service at CTXSTREAM_URL with CTXSTREAM_API_KEY, or starts a local stack.
+The tenant should hold no documents.
 """
 
 import argparse
 import gzip
 import json
+import operator
 import os
 import tempfile
 import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 from statistics import mean
 from typing import Any
@@ -113,7 +116,8 @@ def billed(http: httpx.Client, conversations: list[Json]) -> str:
                 context = http.post(f"{path}/messages", json={"messages": [message], **wanted}).json().get("context")
                 settle(http, path)
                 if context:
-                    fresh = context["messages"][len(os.path.commonprefix([previous, context["messages"]])) :]
+                    repeated = sum(takewhile(bool, map(operator.eq, previous, context["messages"])))
+                    fresh = context["messages"][repeated:]
                     cached = context["tokens"] - sum(map(_tokens, fresh)) - 3
                     bills.append(context["tokens"] - (1 - CACHED_PRICE) * cached * (cached >= CACHED_FROM))
                     recalled.append(sum(block["tokens"] for block in context["blocks"] if "recall" in block["name"]))

@@ -105,7 +105,7 @@ def claim_chunks(connection: Connection, model: str, most: int) -> list[Chunk]:
 def save_chunk_vectors(connection: Connection, model: str, embedded: dict[int, Vector]) -> None:
     done = _unlocked(list(embedded), model)
     update = chunks.update().where(done).values(embedded_with=model, leased_until=None)
-    tenants = dict(connection.execute(update.returning(chunks.c.id, chunks.c.tenant)).tuples().all())
+    tenants = {row.id: row.tenant for row in connection.execute(update.returning(chunks.c.id, chunks.c.tenant))}
     if rows := [{"tenant": t, "model": model, "chunk": n, "embedding": embedded[n]} for n, t in tenants.items()]:
         connection.execute(vectors.delete().where(vectors.c.chunk.in_(tenants)))
         connection.execute(vectors.insert(), rows)

@@ -1,7 +1,9 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from ctxstream.core.search.chunking import chunk
+from ctxstream.models.errors import TooLarge
 
 SENTENCES = [f"Rule {n} says that parcels of class {n} travel by rail." for n in range(40)]
 
@@ -41,3 +43,11 @@ def test_no_word_is_lost(parts):
     text = "".join(f" w{n}. " if part == "word" else part for n, part in enumerate(parts))
     kept = " ".join(f"{heading} {body}" for heading, body in chunk(text))
     assert all(f"w{n}." in kept for n, part in enumerate(parts) if part == "word")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("\n" * 1_000_001, "lines"), ("# a\n" * 100_001, "chunks")], ids=["lines", "chunks"]
+)
+def test_a_document_past_a_limit_is_refused(text, cause):
+    with pytest.raises(TooLarge, match=cause):
+        chunk(text)

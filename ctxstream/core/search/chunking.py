@@ -2,8 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
+from ctxstream.models.errors import TooLarge
+
+MOST_LINES = 1_000_000
+MOST_CHUNKS = 100_000
 SHORTEST = 300
 LONGEST = 600
 _LONGEST_ROW = 4000  # A longer line is no table row, whatever it starts with.
@@ -38,8 +43,14 @@ def spans(text: str) -> Iterator[tuple[int, int]]:
 
 def chunk(text: str) -> list[Piece]:
     """Chunks of text or Markdown, each with the path of headings above it."""
-    lines = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").split("\n")
-    return [Piece(heading, part) for heading, body in _sections(lines) for part in _pack(body)]
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    if text.count("\n") > MOST_LINES:
+        raise TooLarge(f"a document may have {MOST_LINES:,} lines", field="text")
+    found = (Piece(heading, part) for heading, body in _sections(text.split("\n")) for part in _pack(body))
+    pieces = list(islice(found, MOST_CHUNKS + 1))
+    if len(pieces) > MOST_CHUNKS:
+        raise TooLarge(f"a document may have {MOST_CHUNKS:,} chunks", field="text")
+    return pieces
 
 
 def _sections(lines: list[str]) -> Iterator[tuple[str, list[str]]]:

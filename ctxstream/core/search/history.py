@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise
+from math import sqrt
 from typing import Self
 
 import numpy as np
@@ -106,7 +107,7 @@ class History:
 
 def _prior(text: str, tokens: int) -> float:
     """What a message is worth per token, before any query: statements answer questions, above all personal ones."""
-    worth = (_CHEAP_TOKENS / min(max(tokens, _CHEAP_TOKENS), 2 * _PASSAGE_TOKENS)) ** 0.5
+    worth = sqrt(_CHEAP_TOKENS / min(max(tokens, _CHEAP_TOKENS), 2 * _PASSAGE_TOKENS))
     if _FIRST_PERSON.search(text, 0, 400):
         return 1.3 * worth
     return 0.6 * worth if text.endswith(("?", "？")) else worth

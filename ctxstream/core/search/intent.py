@@ -12,7 +12,7 @@ _READ_AT_EACH_END = 600
 
 class Need(IntEnum):
     NONE = 0  # Small talk, or a remark that stands on its own.
-    MENTION = 1  # It is about the present, but points at something: an id, "that hotel".
+    MENTION = 1  # It is about the present, but points at something: an id, a name.
     QUESTION = 2  # A question or request that may concern anything.
     PERSONAL = 3  # One about the person who asks.
     PAST = 4  # One about what was said or done.
@@ -79,7 +79,13 @@ _OWN = re.compile(
 _AT_HAND = re.compile(r"\b(?:it|that|this|these|those|here|any)\b|[这该它]")
 _WANTS_SOMETHING_NEW = re.compile(r"(?:[帮给替为]我|我还?[想要]|麻烦)\w{0,8}(?:找|推荐|订|叫|去|写)")
 _PAST_TENSE = re.compile(r"\b(?:did|was|were|had)\b")
-_POINTS = re.compile(r"\d(?:\d{4}|(?<=[a-z#-]\d)\d\d)|the same |as usual|那[家个件位]|同样的")
+# Most inputs are remarks, and a pattern that opens with a fixed character is the quickest to rule out.
+_CITES = re.compile(
+    rf" (?:(?<!like )you (?:\w+ly )?{_SAID}|we (?:discussed|agreed)|i forg[eo]t|let's (?:go|get) back to)"
+)
+_CHINESE_CITES = re.compile(r"(?:[你您]|之前|刚才|上次)\w{0,3}(?:说|提到|推荐)[的过]")
+_IDENTIFIER = re.compile(r"[0-9](?:[0-9]{4}|(?<=[a-z#-][0-9])[0-9]{2})")
+_SEEKS_ADVICE = re.compile(r"suggest|recommend|\btips\b|advice|\bideas\b")
 _CLAUSE = re.compile(r"\b(?:i|we|you|it|that|this|is|are|was)\b|[.!。！我你]")
 _LONGEST_FRAGMENT = 60
 
@@ -91,10 +97,12 @@ def read(text: str) -> Intent:
     lower = text.lower().replace("’", "'")
     questions = [sentence for sentence in _SENTENCE.findall(lower) if _asks(sentence)]
     if not questions:
-        return Intent(Need.MENTION if _points_back(lower) else Need.NONE, text)
+        return Intent(_need_of_remark(lower), text)
     asked = " ".join(questions)
     if _RECOLLECTS.search(lower):
         return Intent(Need.PAST, text, asked)
+    if _SEEKS_ADVICE.search(asked):
+        return Intent(Need.QUESTION, text, lower)  # Good advice rests on what is known of the asker's situation.
     # A question after a remark mostly keeps the chat going: "... How about you?"
     aside = 10 * len(asked) < 9 * len(lower.strip())
     return Intent(max(_need(question, aside) for question in questions), text, asked)
@@ -120,9 +128,11 @@ def _asks(sentence: str) -> bool:
     return not sentence.endswith("!") and _OPENS_QUESTION.match(sentence) is not None
 
 
-def _points_back(lower: str) -> bool:
+def _need_of_remark(lower: str) -> Need:
+    if _CITES.search(f" {lower}") or (not lower.isascii() and _CHINESE_CITES.search(lower)):
+        return Need.PERSONAL
     is_search_phrase = len(lower) <= _LONGEST_FRAGMENT and not _CLAUSE.search(lower)
-    return bool(is_search_phrase or _POINTS.search(lower) or _RECOLLECTS.search(lower))
+    return Need.MENTION if is_search_phrase or _IDENTIFIER.search(lower) else Need.NONE
 
 
 def _need(question: str, aside: bool) -> Need:
