@@ -1,6 +1,7 @@
 """Reads untrusted JSON within the limits, with errors that name the field."""
 
 import re
+from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
 
@@ -20,12 +21,10 @@ _AS_PARENTHESES = bytes.maketrans(b"[{]}", b"(())")
 _LOCATED = re.compile(r"(.*) - at (?:`key` in )?`\$\.?(.*)`", re.DOTALL)
 
 
-@cache
-def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
-    return msgspec.json.Decoder(kind)
+_decoder: Callable[[Any], msgspec.json.Decoder[Any]] = cache(msgspec.json.Decoder)
 
 
-def decode(data: bytes, kind: type[T] | Any) -> T:
+def decode(data: bytes, kind: type[T]) -> T:
     _check_size(data)
     try:
         try:
@@ -42,7 +41,7 @@ def decode(data: bytes, kind: type[T] | Any) -> T:
     return value
 
 
-def convert(value: object, kind: type[T] | Any, field: str = "") -> T:
+def convert(value: object, kind: type[T], field: str = "") -> T:
     try:
         converted: T = msgspec.convert(value, kind)
     except msgspec.ValidationError as error:

@@ -51,7 +51,7 @@ def read_record(record: Any) -> Arrival:
         return Arrival(record, None, internal_refusal(record, error))
 
 
-def internal_refusal(record: Any, error: Exception) -> str:
+def internal_refusal(record: Any, error: BaseException) -> str:
     log.error("Offset %d of partition %d met a bug", record.offset, record.partition, exc_info=error)
     return f"internal error ({type(error).__name__})"
 

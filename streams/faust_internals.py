@@ -16,12 +16,14 @@ from aiokafka.errors import ConsumerStoppedError, KafkaError, OffsetOutOfRangeEr
 from faust.tables.manager import TableManager
 from faust.transport import consumer as faust_consumer
 from faust.transport.drivers import aiokafka as driver
-from faust.types.tuples import TP, ConsumerMessage
+from faust.types.tuples import TP, Message
 
 from ctxstream.kafka_options import ssl_context
 from ctxstream.settings import Settings
 
-log = logging.getLogger(__name__)
+log = logging.getLogger("ctxstream.streams.kafka")
+# Faust logs the steps of our subclasses under this module's name.
+logging.getLogger(__name__).setLevel(logging.WARNING)
 
 LARGEST_RECORD = 8 * 1024 * 1024
 
@@ -53,7 +55,7 @@ def aiokafka_options(settings: Settings) -> dict[str, Any]:
     }
 
 
-class FetchSchema(faust.Schema):
+class FetchSchema(faust.Schema[Any, Any]):
     def loads_key(self, app: Any, message: Any, **_: Any) -> Any:
         return None
 
@@ -139,7 +141,8 @@ class BatchConsumer(faust_consumer.Consumer):
             if self.flow_active and (parts := self._parts(fetched)):
                 tp = TP(self._topic, parts[0].partition)
                 value: Any = Fetch(self.seeks, parts)
-                await self.callback(ConsumerMessage(tp.topic, tp.partition, 0, 0, 0, None, None, value, None, 0, 0, tp))
+                generation = self.app.consumer_generation_id
+                await self.callback(Message(*tp, 0, 0, 0, None, None, value, None, 0, 0, tp, generation_id=generation))
             await asyncio.sleep(0)
 
     def _parts(self, fetched: dict[TopicPartition, list[Any]]) -> list[PartitionFetch]:
@@ -267,13 +270,13 @@ class _Tables(TableManager):
 
 
 class _Transport(driver.Transport):
-    Consumer = BatchConsumer  # type: ignore[assignment]
+    Consumer = BatchConsumer
     Producer = IdempotentProducer
 
 
 class App(faust.App):
-    consumer: BatchConsumer  # type: ignore[assignment]
-    producer: IdempotentProducer  # type: ignore[assignment]
+    consumer: BatchConsumer
+    producer: IdempotentProducer
 
     def __init__(self, group: str, settings: Settings) -> None:
         self.settings = settings

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from aiokafka.errors import KafkaError
 
@@ -48,7 +48,7 @@ class Pipeline:
         self.url = url
         self.windows = Windows(services.database, services.settings.window_memory_mb * 1024 * 1024)
         self.builder = Builder(services.database, services.retriever)
-        self.to_builder = app.channel()
+        self.to_builder: Any = app.channel()
         self.observers: list[Callable[[Flush], None]] = []  # Called after each commit.
         self.tenure = Tenure()
         self.claimed = False

@@ -98,8 +98,10 @@ class SummarizerAgent:
         do: Callable[[Lease, Material], Awaitable[bytes | None]]
         do = self._summarize if lease.kind == "summary" else self._review
         try:
-            material = await self._run(_read_material, lease)
-            event = await do(lease, material) if material else await self._run(jobs.drop, lease)
+            if not (material := await self._run(_read_material, lease)):
+                await self._run(jobs.drop, lease)
+                return None
+            event = await do(lease, material)
         except Unavailable:
             raise
         except Exception as error:
@@ -143,7 +145,8 @@ class SummarizerAgent:
             0.0 if material.policy.importance == "llm" else self._services.settings.idle_seconds - subject.idle_seconds
         )
         if wait > 0:
-            return await self._run(jobs.release, lease, wait)
+            await self._run(jobs.release, lease, wait)
+            return None
         asks = summarizer.uses_llm and material.entries
         facts, important = await summarizer.review(material.entries, material.facts) if asks else ((), ())
         event: Event = MessagesReviewed(

@@ -33,7 +33,7 @@ class Topics:
         expiring = {"retention.ms": settings.retention_days * 24 * _HOUR_MS, "segment.ms": 6 * _HOUR_MS}
         compacted = {"cleanup.policy": "compact", "max.compaction.lag.ms": _HOUR_MS, "segment.ms": _HOUR_MS}
         large = {"max.message.bytes": LARGEST_RECORD}
-        self.configs: dict[str, dict[str, int | str]] = {
+        self.configs: dict[str, dict[str, object]] = {
             self.events: {**expiring, "message.timestamp.type": "LogAppendTime"},
             self.contexts: {**compacted, **large, "segment.bytes": 128 * 1024 * 1024},
             self.summary_requests: {"retention.ms": _HOUR_MS, "segment.ms": _HOUR_MS},

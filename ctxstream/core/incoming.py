@@ -1,6 +1,6 @@
 """Turns a record of `ctx.events` into what the fold needs: checked, encoded and counted, once."""
 
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
@@ -35,7 +35,7 @@ class Incoming(msgspec.Struct):
 
 def read_event(value: bytes, at: int, origin: str) -> Incoming:
     """`origin` names the record, and gives messages without an id the same one on every delivery."""
-    event: AnyEvent = codec.decode(value, AnyEvent)
+    event: AnyEvent = codec.decode(value, cast(Any, AnyEvent))
     if isinstance(event, MessageAppended):
         return Incoming(event, at, [_draft(event.message, "message", at, origin)])
     if isinstance(event, MessagesAppended):

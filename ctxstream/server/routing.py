@@ -88,7 +88,7 @@ class Call:
             text.encode()
         except UnicodeEncodeError:
             raise InvalidInput("not UTF-8", field=name) from None
-        return codec.convert(text, PATH_TYPES.get(name, Id), name)
+        return str(codec.convert(text, PATH_TYPES.get(name, Id), name))
 
     def query(self, kind: type[T]) -> T:
         try:

@@ -6,7 +6,7 @@ import logging
 import signal
 import socket
 from contextlib import suppress
-from typing import Literal
+from typing import Any, Literal
 
 from aiohttp import web
 
@@ -78,7 +78,7 @@ class Worker:
             gc.freeze()
             gc.set_threshold(50_000, 20, 100)
             log.info("Listening on %s", self.url)
-            stopped = asyncio.create_task(stop.wait())
+            stopped: asyncio.Future[Any] = asyncio.create_task(stop.wait())
             await asyncio.wait([stopped, self.supervisor.failure], return_when=asyncio.FIRST_COMPLETED)
             if self.supervisor.failure.done():
                 raise WorkerFailed from self.supervisor.failure.exception()

@@ -90,11 +90,13 @@ def queue_event(connection: Connection, lease: Lease, event: bytes) -> bool:
 
 def read_subject(connection: Connection, lease: Lease, *, lock: bool = False) -> Subject | None:
     c = conversations.c
-    query = select(c.id, c.user_id, c.version, c.head, func.now() - c.updated_at).where(c.key == lease.conversation)
+    query = select(c.id, c.user_id, c.version, c.head, func.extract("epoch", func.now() - c.updated_at)).where(
+        c.key == lease.conversation
+    )
     row = connection.execute(query.with_for_update(key_share=True) if lock else query).first()
     if not row or row.id is None:
         return None
-    return Subject(row.id, row.user_id, row.version, decode_head(row.head).progress, row[4].total_seconds())
+    return Subject(row.id, row.user_id, row.version, decode_head(row.head).progress, float(row[4]))
 
 
 def read_previous_summary(connection: Connection, lease: Lease) -> Summary | None:

@@ -28,7 +28,7 @@ def count_partitions(connection: Connection) -> int:
 
 
 def read_partitions(connection: Connection) -> list[PartitionRow]:
-    return [PartitionRow(*row) for row in connection.execute(partitions.select().order_by(partitions.c.number))]
+    return [PartitionRow._make(row) for row in connection.execute(partitions.select().order_by(partitions.c.number))]
 
 
 def claim_partitions(connection: Connection, numbers: Collection[int], owner: str | None) -> list[PartitionRow]:
@@ -42,6 +42,6 @@ def claim_partitions(connection: Connection, numbers: Collection[int], owner: st
     claimed = connection.execute(
         partitions.update().where(wanted).values(epoch=epoch, owner=owner).returning(partitions)
     )
-    rows = [PartitionRow(*row) for row in claimed]
+    rows = [PartitionRow._make(row) for row in claimed]
     announce(connection, Change("owners"))
     return rows

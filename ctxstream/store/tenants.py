@@ -14,7 +14,8 @@ def hash_key(key: str) -> bytes:
 
 
 def tenant_of_key(connection: Connection, key_hash: bytes) -> str | None:
-    return connection.scalar(select(api_keys.c.tenant).where(api_keys.c.hash == key_hash))
+    tenant: str | None = connection.scalar(select(api_keys.c.tenant).where(api_keys.c.hash == key_hash))
+    return tenant
 
 
 def register_key(connection: Connection, scope: Scope, key: str) -> str:

@@ -30,7 +30,7 @@ class Wire:
         return wire
 
     def bind(self, statement: str, parameters: Any) -> bytes:
-        return self._connection.cursor().mogrify(statement, parameters)
+        return bytes(self._connection.cursor().mogrify(statement, parameters))
 
     async def execute(self, statements: bytes) -> None:
         """Statements sent together run as one transaction."""
@@ -59,7 +59,7 @@ class Wire:
         unwatch = loop.remove_reader if state == POLL_READ else loop.remove_writer
         ready = loop.create_future()
         socket = self._connection.fileno()
-        watch(socket, lambda: ready.done() or ready.set_result(None))
+        watch(socket, lambda: None if ready.done() else ready.set_result(None))
         try:
             await ready
         finally:

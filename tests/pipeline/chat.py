@@ -2,22 +2,7 @@
 
 import random
 
-WORDS = [
-    "garden",
-    "window",
-    "river",
-    "table",
-    "yellow",
-    "morning",
-    "letter",
-    "bridge",
-    "coffee",
-    "pencil",
-    "market",
-    "forest",
-    "silver",
-    "winter",
-]
+WORDS = ["garden", "window", "river", "table", "yellow", "morning", "letter", "bridge", "coffee", "pencil", "market"]
 
 
 def chat(count, words=10, start=0):

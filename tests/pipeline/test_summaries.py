@@ -59,12 +59,8 @@ def test_messages_appended_during_a_slow_summary_survive(running, api, llm):
     for message in chat(9, start=50):
         assert api.append("c", message, context={})["context"]["tokens"] <= 1000
     assert api.state("c")["pending"] and api.state("c")["summary"] is None
-    assert (
-        running[0].query(
-            "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND state LIKE 'idle in%' AND now() - xact_start > '1 s'"
-        )
-        == []
-    )
+    idle = "state LIKE 'idle in%' AND now() - xact_start > '1 s'"
+    assert running[0].query(f"SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND {idle}") == []
     llm.release()
     assert api.settled("c")["summary"]["through"] == len(shown)
     assert markers(text_of(api.context("c"))) >= set(range(len(shown), 59))
