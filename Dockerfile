@@ -11,6 +11,6 @@ COPY --from=build /opt/ctxstream /opt/ctxstream
 ENV PATH="/opt/ctxstream/bin:$PATH" PYTHONUNBUFFERED=1 CTXSTREAM_HOST=0.0.0.0
 USER 10001
 WORKDIR /home/ctxstream
-EXPOSE 8080
+EXPOSE 8000
 ENTRYPOINT ["ctxstream"]
-CMD ["worker", "--port", "8080"]
+CMD ["worker", "--port", "8000"]

@@ -18,7 +18,7 @@ x-settings: &settings
 
 x-worker: &worker
   build: .
-  command: [worker, --port, "8080", --role, window]
+  command: [worker, --port, "8000", --role, window]
   environment: *settings
   init: true
   restart: unless-stopped
@@ -27,7 +27,7 @@ x-worker: &worker
     migrate:
       condition: service_completed_successfully
   healthcheck:
-    test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8080/readyz')"]
+    test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/readyz')"]
     interval: 10s
     timeout: 5s
     start_period: 30s
@@ -89,14 +89,14 @@ services:
   # A worker like the others, with a fixed port. It forwards each request to the conversation's owner.
   api:
     <<: *worker
-    ports: ["127.0.0.1:8080:8080"]
+    ports: ["127.0.0.1:8000:8000"]
 
   # docker compose up --scale worker=N
   worker: *worker
 
   summarizer:
     <<: *worker
-    command: [worker, --port, "8080", --role, summarizer]
+    command: [worker, --port, "8000", --role, summarizer]
 
 volumes:
   kafka:

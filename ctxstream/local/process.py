@@ -17,6 +17,7 @@ from ctxstream.models.errors import CtxstreamError
 # kill -9. Linux's parent-death signal would not do: it fires when the *thread* that started the child ends.
 GUARD = ("/bin/sh", "-c", "trap '' HUP; read _; kill -s KILL 0")
 POLL_SECONDS = 0.05
+STOP_SECONDS = 30  # Longer than a worker takes to drain.
 LOG_TAIL_BYTES = 2000
 
 
@@ -153,7 +154,7 @@ class Service:
         """Start the process and wait until it answers."""
         return self.launch().wait_ready()
 
-    def stop(self, timeout: float = 15) -> None:
+    def stop(self, timeout: float = STOP_SECONDS) -> None:
         """Ask for a clean shutdown, and kill the process if that takes too long."""
         stop_together([self], timeout)
 
@@ -167,7 +168,7 @@ class Service:
             self._process.kill()
 
 
-def stop_together(services: Sequence[Service], timeout: float = 15) -> None:
+def stop_together(services: Sequence[Service], timeout: float = STOP_SECONDS) -> None:
     try:
         for service in services:
             service.request_stop()
