@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from ctxstream.core.assembly import Wants
 from ctxstream.core.conversation import Conversation
-from ctxstream.core.fact_rules import find_facts
 from ctxstream.core.search import intent as intents
 from ctxstream.core.search.facts import Profile
 from ctxstream.core.search.fusion import Similar
@@ -58,7 +57,7 @@ class _Search:
         searched = bool(chunks) or self.documents is Trigger.YES
         if not (profile.facts or recalled.quotes or searched):
             return NOTHING
-        core, relevant = self._facts(profile) if profile.facts else ((), ())
+        core, relevant = self._facts(profile, recalled.first) if profile.facts else ((), ())
         return Memory(
             core_facts=core,
             relevant_facts=relevant,
@@ -68,16 +67,10 @@ class _Search:
             documents_searched=searched,
         )
 
-    def _facts(self, profile: Profile) -> tuple[tuple[Fact, ...], tuple[Fact, ...]]:
-        # Input that is not stored can correct a fact too.
-        stated = {found.key: found.value for found in find_facts(self.wants.query, 0)}
-        outdated = (
-            [fact.key for fact in profile.facts if stated.get(fact.key, fact.value) != fact.value] if stated else ()
-        )
+    def _facts(self, profile: Profile, displaces: bool) -> tuple[tuple[Fact, ...], tuple[Fact, ...]]:
         window = self.conversation.window
-        verbatim_from = window.summary.through + 1 if window.summary else self.wants.recall_before or window.first_seq
-        core = profile.core(self.conversation.id, verbatim_from, outdated)
-        return core, profile.relevant(self.intent, core, outdated)
+        verbatim_from = self.wants.recall_before or (window.summary.through + 1 if window.summary else window.first_seq)
+        return profile.choose(self.intent, self.conversation.id, verbatim_from, displaces=displaces)
 
 
 class Retriever:
@@ -194,10 +187,8 @@ def _plan(
 
 def _input_seq(conversation: Conversation, query: str) -> int:
     """Where the current input starts. It would be its own best match."""
-    for entry in reversed(conversation.window.entries):
-        if entry.role == "user":
-            return entry.seq if entry.text[:200] in query else conversation.progress.last_seq + 1
-    return conversation.progress.last_seq + 1
+    anchor = conversation.window.anchor
+    return anchor.seq if anchor and anchor.entries[0].text == query else conversation.progress.last_seq + 1
 
 
 def _with_speaker(quote: Recalled) -> str:

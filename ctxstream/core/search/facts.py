@@ -1,7 +1,8 @@
 """Chooses which of a user's facts an input gets."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
+from ctxstream.core.fact_rules import find_facts
 from ctxstream.core.search.index import Index, best
 from ctxstream.core.search.intent import Intent, Need
 from ctxstream.core.search.kinds import kinds_mentioned
@@ -44,23 +45,34 @@ class Profile:
         self._index = Index(0.3).extended([_terms(fact) for fact in facts])
         self.weight = self._index.weight + sum(400 + 2 * len(fact.value) for fact in facts)
 
-    def core(self, conversation: str, verbatim_from: int, outdated: Collection[str]) -> tuple[Fact, ...]:
-        """A fact joins the cached prefix only once the message that states it has left the prompt."""
-        return tuple(
-            fact
-            for fact in self._core
-            if fact.key not in outdated and not (fact.conversation == conversation and (fact.seq or 0) >= verbatim_from)
-        )
+    def choose(
+        self, intent: Intent, conversation: str, verbatim_from: int, *, displaces: bool
+    ) -> tuple[tuple[Fact, ...], tuple[Fact, ...]]:
+        """The core facts and the relevant ones, without those whose message the prompt shows.
 
-    def relevant(self, intent: Intent, shown: Collection[Fact], outdated: Collection[str]) -> tuple[Fact, ...]:
-        if not intent.text or len(shown) == len(self.facts):
-            return ()
+        A fact thus joins the cached prefix only at a compaction. With `displaces`, recall may push that message out.
+        """
+        # Input that is not stored can correct a fact too.
+        stated = {found.key: found.value for found in find_facts(intent.text, 0)}
+
+        def holds(fact: Fact) -> bool:
+            return stated.get(fact.key, fact.value) == fact.value
+
+        def is_verbatim(fact: Fact) -> bool:
+            return fact.conversation == conversation and (fact.seq or 0) >= verbatim_from
+
+        core = tuple([fact for fact in self._core if holds(fact) and not is_verbatim(fact)])
+        if not intent.text or len(core) == len(self.facts) or (len(self._core) == len(self.facts) and not displaces):
+            return core, ()
+        others = (fact for fact in self._matching(intent) if fact not in core and holds(fact))
+        return core, tuple([fact for fact in others if displaces or not is_verbatim(fact)][:RELEVANT_FACTS])
+
+    def _matching(self, intent: Intent) -> list[Fact]:
         query = query_for(intent)
         scores = self._index.search(query, implied_by(intent, query)).scores
         if intent.need >= Need.PERSONAL and not scores.any():
             scores += 1  # "What do you know about me?" matches no fact, and asks for them all.
-        found = (self.facts[slot] for slot in best(scores, RELEVANT_FACTS + CORE_FACTS, _SHARE_OF_BEST * scores.max()))
-        return tuple(fact for fact in found if fact not in shown and fact.key not in outdated)[:RELEVANT_FACTS]
+        return [self.facts[slot] for slot in best(scores, RELEVANT_FACTS + CORE_FACTS, _SHARE_OF_BEST * scores.max())]
 
 
 def _terms(fact: Fact) -> list[int]:
