@@ -28,7 +28,7 @@ class Bill:
             if matching and key in node:
                 repeated += self._costs[key]
             elif matching:
-                shared = (commonprefix([key[2], other[2]]) for other in node if other[:2] == key[:2])
+                shared = (commonprefix([key[2], other[2]]) for other in node if other[:2] == key[:2])  # noqa: RUF071
                 repeated += count(max(shared, key=len, default=""))
                 matching = False
             node = node.setdefault(key, {})

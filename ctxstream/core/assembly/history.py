@@ -66,13 +66,16 @@ def _carried(draft: Draft, previous: Layout) -> Trim | None:
 
 
 def _untrimmed(draft: Draft) -> Trim:
-    first, units = draft.floor + 1, draft.window.units
-    if draft.floor and (start := position(units, first)) and units[start - 1].last_seq >= first:
-        # The summary ends within a unit, so what is left of that unit is covered too.
-        first = units[start - 1].last_seq + 1
-    return (
-        after_summary(draft.window, first, draft.input_seq) if draft.floor and draft.mode == "hybrid" else Trim(first)
-    )
+    if draft.floor and draft.mode == "hybrid":
+        return after_summary(draft.window, _covered(draft) + 1, draft.input_seq)
+    return Trim(_covered(draft) + 1)
+
+
+def _covered(draft: Draft) -> int:
+    """Where the summary ends within a unit, the rest of that unit goes with it."""
+    units = draft.window.units
+    start = position(units, draft.floor + 1) if draft.floor else 0
+    return max(draft.floor, units[start - 1].last_seq) if start else draft.floor
 
 
 def _breaks_limits(draft: Draft, now: int) -> bool:
@@ -98,6 +101,8 @@ def _trim(draft: Draft, now: int, excess: int, *, by_tokens: bool, step: bool, b
     if current > room and draft.anchor and len(steps) > 1 and not draft.given:
         kept = newest_that_fit(steps, draft.cost, int(room * share) - draft.cost(draft.anchor))
         return Trim(steps[min(kept, len(steps) - 1)].seq)
+    if draft.input_seq < (lowest := max(_covered(draft) + 1, window.first_seq)):
+        return Trim(lowest)  # The turn's first steps are summarized, or too many to be in memory.
 
     part = 0.5 if step and not by_tokens else 1.0
     limits = Limits(
@@ -109,7 +114,7 @@ def _trim(draft: Draft, now: int, excess: int, *, by_tokens: bool, step: bool, b
         drops_steps=draft.mode == "hybrid",
         drops_filler=by_tokens,
     )
-    trim = trim_history(window, draft.floor, draft.input_seq, draft.cost, limits)
+    trim = trim_history(window, _covered(draft), draft.input_seq, draft.cost, limits)
     if policy.max_turns or policy.max_age or (before and trim.first >= before):
         return trim
     return _with_spared(draft, trim, limits)
@@ -123,7 +128,7 @@ def _with_spared(draft: Draft, trim: Trim, limits: Limits) -> Trim:
         return trim
     tokens = draft.quoted("earlier", spared).tokens
     tighter = replace(limits, most_tokens=limits.most_tokens - tokens, aim_tokens=limits.aim_tokens - tokens)
-    narrower = trim_history(window, draft.floor, draft.input_seq, draft.cost, tighter)
+    narrower = trim_history(window, _covered(draft), draft.input_seq, draft.cost, tighter)
     turns = sum(unit.opens_turn for unit in window.units if narrower.first <= unit.seq < draft.input_seq)
     if (
         tighter.most_tokens < 0

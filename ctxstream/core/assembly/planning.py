@@ -93,7 +93,7 @@ def _complete(draft: Draft, memory: Memory, previous: Layout | None, given_token
     prefix = _prefix(draft)
     if window.thinks and options.format == "anthropic":
         transient = _settle_thinking(draft, previous, prefix, transient)
-    if not any([segment.data for segment in blocks]):
+    if not (blocks[INPUT].data or any(segment.data for segment in blocks)):
         raise InvalidInput("the conversation has no messages, so a context needs one here", field="input")
 
     costs = [segment.tokens for segment in blocks]

@@ -100,7 +100,7 @@ def input_transcript(
 ) -> Transcript:
     transcript = Transcript(dialect, budget, thinking_from, calls)
     transcript.add([cut_unit(unit, cut) for unit in units] if cut else units)
-    if dialect.alternates and transcript.segment.last in ("assistant", ""):
+    if dialect.alternates and transcript.segment.last in ("assistant", "") and transcript.segment.tokens <= budget:
         transcript.segment = dialect.join((transcript.segment, dialect.closer))
     return transcript
 

@@ -25,7 +25,7 @@ from ctxstream.models.memory import Memory, Recalled
 
 _RETRIEVED_SHARE = 0.7
 _MEMORIES_SHARE = 0.1
-# Up to this budget, recall is worth a missed cache. Above it, it makes do with the free room unless that is very little.
+# Up to this budget, recall is worth a missed cache. Above it, the free room will do unless it is very little.
 _SMALL_BUDGET = 4000
 _LEAST_RECALL_SHARE = 0.125
 _DATE_TOKENS = 3  # A quote's usual part of its date line.

@@ -64,7 +64,7 @@ class Anthropic(Alternating):
         return Segment("user", encode(block), "user", self.cost(content, entry) + self.overhead)
 
     def finish(self, system: Segment, stable: list[Segment], changing: list[Segment], marks: int) -> list[Any]:
-        """Marks for the cache, as far as `marks` allows: the end of the stable prefix, the very end, the system text."""
+        """Sets up to `marks` cache marks: at the end of the stable prefix, the very end, and the system text."""
         before, after = self.glued(stable), self.glued(changing)
         if before and marks > 0:
             before[-1:] = _marked(before[-1])
