@@ -22,3 +22,8 @@ def padding(turns):
 
 def text_of(context):
     return "\n".join(message["content"] for message in context["messages"])
+
+
+def recalled(context):
+    """Only the quotes, since a summary may hold the same words."""
+    return text_of(context).partition("<recalled")[2].partition("</recalled>")[0]

@@ -11,7 +11,7 @@ from ctxstream.streams.retrieval.semantics import EMBEDDER_FAILED
 from tests.deployment import eventually
 from tests.fake_llm import FakeLLM, Reply
 from tests.memory import cross_encoder
-from tests.memory.chats import assistant, padding, text_of, user
+from tests.memory.chats import assistant, padding, recalled, text_of, user
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +50,7 @@ def test_minilm_recalls_a_message_that_shares_no_word_with_the_question(local):
     api.settled("c")
     reply = api.post("/v1/conversations/c/recall", {"query": "automobile breakdown"})
     assert "sedan" in reply["text"]
-    assert "sedan" in text_of(api.context("c", input="Was there an automobile breakdown?", budget=1000))
+    assert "sedan" in recalled(api.context("c", input="Was there an automobile breakdown?", budget=1000))
 
 
 def test_minilm_finds_a_document_that_shares_no_word_with_the_question(local):
@@ -81,7 +81,7 @@ def test_a_failing_embedder_leaves_lexical_search_and_a_note(remote):
     try:
         api.append("c", assistant("The gate code is 7719."), *padding(100))
         context = api.context("c", input="What did you say the gate code is?", budget=1000)
-        assert "7719" in text_of(context) and EMBEDDER_FAILED in str(context["blocks"])
+        assert "7719" in recalled(context) and EMBEDDER_FAILED in str(context["blocks"])
         assert api.state("c")["pending"]
     finally:
         remote.llm.default = "OK"

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from ctxstream.models.recall import TOOL
-from tests.memory.chats import assistant, padding, text_of, user
+from tests.memory.chats import assistant, padding, recalled, text_of, user
 
 SECRET = "The spare key is under the blue heron statue."
 QUESTION = "Where did I say the spare key is?"
@@ -17,18 +17,18 @@ def chat(api):
 
 
 def asked(api, conversation="c"):
-    return text_of(api.context(conversation, input=QUESTION, budget=2000))
+    return recalled(api.context(conversation, input=QUESTION, budget=2000))
 
 
 def test_an_old_message_is_quoted_once_and_the_context_can_be_rebuilt(chat):
     context = chat.append("c", user(QUESTION), context={"budget": 2000})["context"]
-    assert text_of(context).count(SECRET) == text_of(context).count(QUESTION) == 1
+    assert recalled(context).count(SECRET) == text_of(context).count(QUESTION) == 1
     assert context["tokens"] <= 2000
     assert chat.get(f"/v1/contexts/{context['id']}") == context
 
 
 def test_small_talk_recalls_nothing(chat):
-    assert SECRET not in text_of(chat.context("c", input="Thanks, bye!", budget=2000))
+    assert recalled(chat.context("c", input="Thanks, bye!", budget=2000)) == ""
 
 
 def test_recall_follows_edits_retraction_and_erasure(chat):
