@@ -66,7 +66,7 @@ def test_messages_appended_during_a_slow_summary_survive(running, api, llm):
     assert markers(text_of(api.context("c"))) >= set(range(len(shown), 59))
 
 
-@pytest.mark.parametrize("failure", [Reply(status=400), Reply(""), Reply("Cut", finish_reason="length")])
+@pytest.mark.parametrize("failure", [Reply(status=500), Reply(""), Reply("Cut", finish_reason="length")])
 def test_a_failed_summary_changes_nothing_and_is_retried(running, api, llm, failure):
     llm.script(failure, Reply("Second try.", hold=True))
     version = api.append("c", *chat(51))["version"]
