@@ -51,7 +51,8 @@ class _Search:
     def chunk_ids(self, library: Library, limit: int, similar: Similar | None = None) -> list[int]:
         if self.documents is Trigger.NO or not len(library.ids):
             return []
-        return library.search(self.intent, limit, sure=self.documents is Trigger.YES, similar=similar)
+        earlier = self._earlier_question() if intents.follows_up(self.intent) else ""
+        return library.search(self.intent, limit, sure=self.documents is Trigger.YES, earlier=earlier, similar=similar)
 
     def memory(self, profile: Profile, recalled: Recall, chunks: list[Chunk]) -> Memory:
         searched = bool(chunks) or self.documents is Trigger.YES
@@ -66,6 +67,10 @@ class _Search:
             chunks=tuple(chunks),
             documents_searched=searched,
         )
+
+    def _earlier_question(self) -> str:
+        recent = reversed(self.conversation.window.entries[-8:])
+        return next((each.text[-300:] for each in recent if each.role == "user" and each.text != self.wants.query), "")
 
     def _facts(self, profile: Profile, displaces: bool) -> tuple[tuple[Fact, ...], tuple[Fact, ...]]:
         window = self.conversation.window

@@ -8,8 +8,10 @@ from ctxstream.models.api import DocumentRequest
 from ctxstream.store.documents import put_document
 from ctxstream.store.scope import Scope
 from ctxstream.streams.retrieval.libraries import Libraries
+from ctxstream.streams.retrieval.semantics import JUDGE_FAILED
 from tests.deployment import eventually
-from tests.memory.chats import text_of
+from tests.fake_llm import FakeLLM, Reply
+from tests.memory.chats import assistant, text_of, user
 
 RETURNS = {"title": "Handbook", "text": "# Returns\nKettles can be returned within 45 days.\n# Hours\nWe open at nine."}
 QUESTION = "Can kettles be returned?"
@@ -63,6 +65,25 @@ def test_the_keyword_trigger_and_top_k(shop):
     eventually(lambda: prompt(shop) == QUESTION)
     found = prompt(shop, "Policy on returned kettles, and when you open")
     assert "45 days" in found and "nine" not in found
+
+
+def test_a_follow_up_keeps_the_topic_of_the_question_before(shop):
+    shop.append("c", user(QUESTION), assistant("Yes."))
+    assert "45 days" in prompt(shop, "How long do I have for that?")
+    assert "45 days" not in prompt(shop, "Who painted Guernica?")
+
+
+def test_the_llm_trigger_asks_the_model_and_falls_back_on_the_rule(deploy):
+    with FakeLLM("no") as llm, deploy(llm_model="small", llm_base_url=llm.base_url) as deployment:
+        api = deployment.api
+        api.put("/v1/documents/handbook", RETURNS)
+        api.put("/v1/policies/rag", {"mode": "rag", "documents": {"trigger": "llm"}})
+        assert prompt(api) == QUESTION
+        llm.default = "yes"
+        assert "45 days" in prompt(api)
+        llm.default = Reply(status=400)
+        context = api.context("c", input=QUESTION, policy="rag")
+        assert "45 days" in text_of(context) and JUDGE_FAILED in str(context["blocks"])
 
 
 def test_documents_reach_no_other_tenant(shop, service):

@@ -44,6 +44,9 @@ _OPENS_QUESTION = re.compile(
     rf"{_LEAD_IN}(?:(?:(?:in|on|at|to|for|with|from) )?(?:{_WH})\b(?! (?:i|we|you|it|they)\b)"
     rf"|(?:{_AUXILIARY}) (?:i|we|you|u|he|she|they|it|there|my|our|the)\b)"
 )
+_UNMARKED_QUESTION = re.compile(
+    rf"(?:is|are|was|were|does|did|has|would|should) |.*\b(?:{_WH}) (?:\w+ )?(?:{_AUXILIARY}) "
+)
 _CHINESE_ASKS = re.compile(
     r"什么|啥|哪|谁|多[少大久长远高]|几[点个号天岁月年次时位家]|怎[么样]|如何|为何|何[时处地]|是否|([是有能要会])[不没]\1|来着"
     r"|[吗呢么]\W*$|请问|告诉我|提醒我|[帮给]我|查一?下|总结|回顾|列出|介绍|[说讲]一[下遍]|忘了|不记得"
@@ -58,7 +61,7 @@ _RECOLLECTS = re.compile(
     rf"|did (?:i|we|you) (?:\w+ )?{_SAY}|remind (?:me|us)\b(?! to\b)"
     r"|(?:do|can|could|don't|if) (?:you|u) (?:\w+ )?re(?:member|call)\b"
     r"|remember (?:wh|how|the|my|our)(?=[^.!]*\?)|i forg[eo]t|(?:can't|cannot|don't) re(?:member|call)"
-    r"|(?:go|going|come|get) back to (?:the|our|my|that|what)"
+    r"|my memory|(?:go|going|come|get) back to (?:the|our|my|that|what)"
     r"|(?<!since )(?:our|the) (?:last|previous|earlier|first) (?:chat|conversation|discussion|session|message))"
     r"|之前|先前|刚才|刚刚|上次|上回|前面|早先|当时|那天|来着|记得|忘了|[说提聊讲问]过|提到|[说荐]的那|回顾"
 )
@@ -78,6 +81,7 @@ _OWN = re.compile(
 )
 _AT_HAND = re.compile(r"\b(?:it|that|this|these|those|here|any)\b|[这该它]")
 _WANTS_SOMETHING_NEW = re.compile(r"(?:[帮给替为]我|我还?[想要]|麻烦)\w{0,8}(?:找|推荐|订|叫|去|写)")
+_FOLLOWS_UP = re.compile(r"^\W*(?:and|what about|how about)\b|\b(?:it|its|that|they|them|those)\b|[它那该]|这[个些]|呢")
 _PAST_TENSE = re.compile(r"\b(?:did|was|were|had)\b")
 # Most inputs are remarks, and a pattern that opens with a fixed character is the quickest to rule out.
 _CITES = re.compile(
@@ -114,6 +118,11 @@ def as_question(text: str) -> Intent:
     return Intent(Need.PERSONAL, text, text.lower())
 
 
+def follows_up(intent: Intent) -> bool:
+    """Whether it is a short question that leaves its topic to the last. "And how long does that take?" is one."""
+    return _FOLLOWS_UP.search(intent.asked) is not None and len(terms(intent.asked, characters=False)) <= 4
+
+
 def _ends(text: str) -> str:
     if len(text) <= 2 * _READ_AT_EACH_END:
         return text
@@ -125,7 +134,9 @@ def _asks(sentence: str) -> bool:
         return not is_filler(sentence)
     if not sentence.isascii() and _CHINESE_ASKS.search(sentence):
         return True
-    return not sentence.endswith("!") and _OPENS_QUESTION.match(sentence) is not None
+    if sentence.endswith("!"):
+        return False
+    return bool(_OPENS_QUESTION.match(sentence) or (not sentence.endswith(".") and _UNMARKED_QUESTION.match(sentence)))
 
 
 def _need_of_remark(lower: str) -> Need:

@@ -21,7 +21,8 @@ from ctxstream.models.policy import Policy
 _LENGTH_SHARE = 0.6
 _NEXT_CHUNK_SHARE = 0.2
 _CLOSE_IN_MEANING = 0.25
-_SHARE_OF_BEST = 0.2
+_SHARE_OF_BEST = 0.4
+_EARLIER_WEIGHT = 0.4
 
 
 class Trigger(Enum):
@@ -86,10 +87,16 @@ class Library:
         missing = np.setdiff1d(np.array(ids, np.int64), self.ids)
         return replace(self, current=self.current & ~retired), missing.tolist()
 
-    def search(self, intent: Intent, limit: int, *, sure: bool, similar: Similar | None = None) -> list[int]:
-        """Chunk ids, best first. Unless `sure` that the input is about the documents, the match must be a good one."""
+    def search(
+        self, intent: Intent, limit: int, *, sure: bool, earlier: str = "", similar: Similar | None = None
+    ) -> list[int]:
+        """Chunk ids, best first. Unless `sure` that the input is about the documents, the match must be a good one.
+
+        `earlier` is the question that the input follows up on.
+        """
         query = query_for(intent, characters=False)
-        lexical, ideal = self.index.search(query)
+        topic = {term: _EARLIER_WEIGHT for term in terms(earlier, characters=False) if term not in query}
+        lexical, ideal = self.index.search(query, topic)
         lexical *= self.current
         meaning = None
         if similar is not None:
@@ -107,5 +114,5 @@ class Library:
         before, after = scores[:-1] * joined, scores[1:] * joined
         scores[1:] += _NEXT_CHUNK_SHARE * before
         scores[:-1] += _NEXT_CHUNK_SHARE * after
-        found: list[int] = self.ids[best(scores, limit, 0.0 if sure else 2 * _SHARE_OF_BEST)].tolist()
+        found: list[int] = self.ids[best(scores, limit, 0.0 if sure else _SHARE_OF_BEST)].tolist()
         return found

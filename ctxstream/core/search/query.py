@@ -7,7 +7,8 @@ from ctxstream.core.search.kinds import kinds_named
 from ctxstream.core.search.terms import terms
 
 _IMPLIED = 0.5
-_BACKGROUND = 0.6  # What the input says around its question.
+# What the input says around its question counts for more if the question says little: "... What was it called?"
+_BACKGROUND, _SOLE_BACKGROUND = 0.3, 0.7
 _FRAMING = 0.2
 _MOST_TERMS = 96
 
@@ -15,7 +16,8 @@ _MOST_TERMS = 96
 _FRAMING_TERMS = frozenset(
     terms(
         "remind remember recall forget mention say tell talk discuss chat conversation earlier previous previously "
-        "wonder know kind type likely question answer according 记得 告诉 提到 说过 大概 知道 上次"
+        "wonder know kind type likely question answer according sorry quick memory "
+        "记得 告诉 提到 说过 大概 知道 上次"
     )
 )
 # Words that an answer tends to hold and its question does not.
@@ -36,8 +38,9 @@ def query_for(intent: Intent, *, characters: bool = True) -> dict[int, float]:
     found = terms(asked, characters=characters)
     query = {term: _FRAMING if term in _FRAMING_TERMS else 1.0 for term in found[-_MOST_TERMS:]}
     if len(asked) < len(intent.text):
+        background = _BACKGROUND if sum(query.values()) >= 3 else _SOLE_BACKGROUND
         for term in terms(intent.text, characters=characters)[-_MOST_TERMS:]:
-            query.setdefault(term, _FRAMING if term in _FRAMING_TERMS else _BACKGROUND)
+            query.setdefault(term, _FRAMING if term in _FRAMING_TERMS else background)
     return query
 
 

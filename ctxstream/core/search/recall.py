@@ -17,13 +17,16 @@ from ctxstream.models.memory import Recalled
 BUDGET_SHARE = 0.85
 MOST_TOKENS = 2800
 _LABEL_TOKENS = 8  # What a quote costs beyond its text, at least.
+# A long message is quoted by its best passage. Near the top, the first ones may grow to these shares of the room.
+_SHARES, _SHARES_OF_ASKED_REPLIES = (0.25,), (0.5, 0.15)
+_GROWN_RANKS = 3
 _FEW = 3
 _FEW_TOKENS = 300
 
 # The share of the query that the best message must match, for the full amount and for a few quotes.
 _COVERAGE = {
     Need.NONE: (9.0, 9.0),
-    Need.MENTION: (9.0, 0.45),
+    Need.MENTION: (9.0, 0.4),
     Need.QUESTION: (0.2, 0.2),
     Need.PERSONAL: (0.1, 0.0),
     Need.PAST: (-1.0, -1.0),
@@ -84,11 +87,12 @@ def recall(
     if coverage <= for_all or about_the_present:
         scores = scores[:live] * history.priors[:live]
         chosen = best(scores, _FEW, 0.5 * max(scores.max(), matched.max() * 0.5)).tolist()
-        return Recall(_quotes(history, chosen, by_passage, min(allowance // 4, _FEW_TOKENS), live))
+        return Recall(_quotes(history, chosen, by_passage, min(allowance // 4, _FEW_TOKENS), live, ()))
     scores = _weighed(history, intent, named, scores + _UNMATCHED * (need == Need.PAST))
     floor = 0.0 if need == Need.PAST else 0.02 * scores.max()
     chosen = best(scores, allowance // 16 + 1, floor).tolist()
-    return Recall(_quotes(history, chosen, by_passage, allowance, live), first=True)
+    shares = _SHARES_OF_ASKED_REPLIES if _ASKS_ASSISTANT.search(intent.text.lower()) else _SHARES
+    return Recall(_quotes(history, chosen, by_passage, allowance, live, shares), first=True)
 
 
 def _take_speakers(history: History, intent: Intent, query: dict[int, float]) -> list[int]:
@@ -127,15 +131,17 @@ def _weighed(history: History, intent: Intent, named: list[int], scores: Scores)
     return scores * history.priors[:size]
 
 
-def _quotes(history: History, chosen: list[int], by_passage: Scores, allowance: int, live: int) -> tuple[Recalled, ...]:
+def _quotes(
+    history: History, chosen: list[int], by_passage: Scores, allowance: int, live: int, shares: tuple[float, ...]
+) -> tuple[Recalled, ...]:
     quotes: list[Recalled] = []
     room = allowance
     for position in chosen:
         quoted, edges = history.sources[position], history.edges[position]
         if len(edges) > 2:
             first = history.columns[1, position]
-            # The best matches get room for a whole long reply, or much of it; the rest get their best passage.
-            share = allowance * 0.45 / (1 + len(quotes)) if len(quotes) < 4 else 0
+            share = allowance * shares[0] if shares and len(quotes) < _GROWN_RANKS else 0
+            shares = shares[1:]
             quoted = _excerpt(quoted, edges, by_passage[first : first + len(edges) - 1], share)
         quotes.append(quoted)
         room -= (quoted.tokens + _LABEL_TOKENS) * (position < live)
