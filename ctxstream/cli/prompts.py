@@ -1,11 +1,11 @@
 """Shows a context to a person."""
 
+import textwrap
 from typing import Any
 
 import msgspec
-from rich.padding import Padding
 
-from ctxstream.cli.terminal import counted, out, plain, print_table, say
+from ctxstream.cli.terminal import counted, print_table, say
 from ctxstream.models.context import Context
 from ctxstream.models.messages import Message
 
@@ -25,7 +25,7 @@ def print_context(context: Context) -> None:
         role = message.get("role") or message.get("type", "")
         name = f" ({message['name']})" if "role" in message and message.get("name") else ""
         say(f"\n{role}{name}", f"bold {_COLOURS.get(role, 'yellow')}")
-        out.print(Padding(plain(readable(message)), (0, 0, 0, 2), expand=False))
+        say(textwrap.indent(readable(message), "  "))  # Indented, so that no line of it can pose as a role.
     say("")
     rows = ((block.name, f"{block.tokens:,}", block.items, block.omitted, block.note) for block in context.blocks)
     print_table(("Block", "Tokens", "Items", "Left out", "Note"), rows)

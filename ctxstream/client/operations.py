@@ -14,6 +14,7 @@ from ctxstream.models.context import Context, Format, Passage
 from ctxstream.models.memory import Fact
 from ctxstream.models.messages import Message
 from ctxstream.models.policy import NamedPolicy
+from ctxstream.models.recall import RecallReply
 
 _CONVERSATION = "/v1/conversations/{}"
 _MESSAGES = _CONVERSATION + "/messages"
@@ -43,11 +44,6 @@ class BinaryFile(Protocol):
 class Appended(Struct):
     version: int
     ids: list[str]
-
-
-class Recall(Struct):
-    text: str
-    messages: list[Message]
 
 
 class _Turn(Struct):
@@ -168,10 +164,11 @@ class Operations(Caller):
         ids: Sequence[str] | None = None,
         first: int | None = None,
         last: int | None = None,
-    ) -> Steps[Recall]:
+        offset: int | None = None,
+    ) -> Steps[RecallReply]:
         """Answers a model's call of `recall_tool`; the call's arguments are this method's keywords."""
-        body = _given(query=query, ids=ids, first=first, last=last)
-        return self._call("POST", path(_CONVERSATION + "/recall", conversation), Recall, body)
+        body = _given(query=query, ids=ids, first=first, last=last, offset=offset)
+        return self._call("POST", path(_CONVERSATION + "/recall", conversation), RecallReply, body)
 
     @operation
     def recall_tool(self) -> Steps[dict[str, Any]]:
