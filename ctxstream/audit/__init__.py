@@ -1,0 +1,1 @@
+"""Reads the record back: past contexts, verification, replay and what-if."""

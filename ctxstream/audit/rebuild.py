@@ -1,0 +1,132 @@
+"""Renders a past context again from its manifest, and says why it was so."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import msgspec
+from sqlalchemy import Connection
+
+from ctxstream.audit.sources import Sources, TenantSources
+from ctxstream.core import assembly, manifests
+from ctxstream.core.effects import ContextRow
+from ctxstream.core.entry import Entry
+from ctxstream.core.keys import context_id, digest
+from ctxstream.models.audit import Explanation, Fate, Part
+from ctxstream.models.context import Block, ContextOptions
+from ctxstream.models.errors import Conflict
+from ctxstream.models.layout import Layout
+from ctxstream.models.memory import Memory, Recalled, Summary
+from ctxstream.models.policy import Policy
+from ctxstream.store import contexts
+from ctxstream.store.contexts import ContentErased
+from ctxstream.store.database import OUTAGES
+from ctxstream.store.scope import Scope
+from ctxstream.store.snapshot import freeze
+
+
+class Altered(Conflict):
+    """The record no longer yields what was handed out."""
+
+    code = "record-altered"
+
+
+class Ingredients(NamedTuple):
+    """The arguments of `render`."""
+
+    layout: Layout
+    entries: Mapping[int, Entry]
+    summary: Summary | None
+    policy: Policy
+    options: ContextOptions
+    used: Memory
+
+
+class _Report(msgspec.Struct):
+    blocks: list[Block]
+
+
+def rebuild(row: ContextRow, sources: Sources) -> tuple[bytes, Ingredients]:
+    """The payload, which has the hash that the context's id names."""
+    try:
+        ingredients = _gather(row, sources)
+        payload = assembly.render(*ingredients)
+    except (ContentErased, *OUTAGES):
+        raise
+    except Exception as error:  # A damaged row can fail anywhere, and the error's text may quote it.
+        raise Altered(f"the context cannot be rebuilt from the record ({type(error).__name__})") from None
+    if digest(payload) != row.digest:
+        raise Altered("the rebuilt context differs from the one that was handed out")
+    return payload, ingredients
+
+
+def past_context(connection: Connection, scope: Scope, name: str) -> bytes:
+    conversation, row, payload, _ = _read(connection, scope, name)
+    name = context_id(row.conversation, row.version, row.digest)
+    return manifests.context_json(name, conversation, row.version, payload)
+
+
+def explanation(connection: Connection, scope: Scope, name: str) -> Explanation:
+    conversation, row, payload, ingredients = _read(connection, scope, name)
+    layout = ingredients.layout
+    absent = {
+        seq: Fate(seq, seq, "trimmed", "system text that was replaced")
+        for seq, entry in ingredients.entries.items()
+        if entry.role == "system" and seq <= layout.system_until and seq not in layout.system
+    }
+    for seq in contexts.retracted_seqs(connection, row.conversation, row.version):
+        absent[seq] = Fate(seq, seq, "retracted", "taken out by the caller")
+    fates = assembly.explain(layout, ingredients.used, ingredients.summary, layout.last_seq)
+    return Explanation(
+        **msgspec.structs.asdict(contexts.describe(row)),
+        conversation=conversation,
+        blocks=msgspec.json.decode(b"{%b}" % payload, type=_Report).blocks,
+        fates=list(_with_exceptions(msgspec.convert(fates, list[Fate], from_attributes=True), absent)),
+        parts=msgspec.convert(assembly.parts(*ingredients), list[Part], from_attributes=True),
+    )
+
+
+def _read(connection: Connection, scope: Scope, name: str) -> tuple[str, ContextRow, bytes, Ingredients]:
+    freeze(connection)
+    conversation, row = contexts.read_context(connection, scope, name)
+    return conversation, row, *rebuild(row, Sources(TenantSources(connection, scope), row.conversation))
+
+
+def _gather(row: ContextRow, sources: Sources) -> Ingredients:
+    manifest, tenant = manifests.unpack(row.manifest), sources.tenant
+    layout, spans = manifest.layout, manifests.recalled_spans(manifest)
+    quoted = sources.entries({seq for seq, _, _ in spans}, row.version)
+    used = Memory(
+        core_facts=tenant.facts(manifest.core_facts),
+        relevant_facts=tenant.facts(manifest.relevant_facts),
+        recalled=tuple([_quote(quoted[seq], start, end) for seq, start, end in spans]),
+        recall_first=manifest.recall_first,
+        chunks=tenant.chunks(manifest.chunks),
+        documents_searched=manifest.documents_searched,
+        notes=manifest.notes,
+    )
+    return Ingredients(
+        layout,
+        sources.entries(layout.seqs(), row.version),
+        sources.summary_of(layout.summary_version),
+        tenant.policy(manifest.policy, manifest.policy_version).policy,
+        manifests.restore_options(manifest, sources.blobs(manifest.option_blobs)),
+        used,
+    )
+
+
+def _quote(entry: Entry, start: int, end: int) -> Recalled:
+    return Recalled(entry.seq, start, end, entry.id, entry.speaker, entry.at, entry.text[start:end], tokens=0)
+
+
+def _with_exceptions(ranges: list[Fate], exceptions: dict[int, Fate]) -> Iterator[Fate]:
+    seqs = sorted(exceptions)
+    for fate in ranges:
+        first = fate.first_seq
+        for seq in seqs[bisect_left(seqs, first) : bisect_right(seqs, fate.last_seq)]:
+            if first < seq:
+                yield Fate(first, seq - 1, fate.fate, fate.reason)
+            yield exceptions[seq]
+            first = seq + 1
+        if first <= fate.last_seq:
+            yield Fate(first, fate.last_seq, fate.fate, fate.reason)

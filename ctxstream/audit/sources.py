@@ -1,0 +1,91 @@
+"""What a conversation's manifests refer to, read from Postgres and kept for the next manifest."""
+
+from collections.abc import Callable, Collection, Sequence
+from functools import lru_cache, partial
+from typing import TypeVar
+from uuid import UUID
+
+from sqlalchemy import Connection
+
+from ctxstream.core.entry import Entry
+from ctxstream.models.memory import Chunk, Fact, Summary
+from ctxstream.store import history
+from ctxstream.store.contexts import ContentErased
+from ctxstream.store.documents import chunks_by_id
+from ctxstream.store.facts import facts_by_id
+from ctxstream.store.policies import read_policy
+from ctxstream.store.scope import Scope
+
+T = TypeVar("T", Fact, Chunk)
+
+_HELD_BYTES = 32 * 1024 * 1024
+_BYTES_PER_ENTRY = 300
+_HELD_ITEMS = 10_000
+
+
+class TenantSources:
+    def __init__(self, connection: Connection, scope: Scope) -> None:
+        self.connection = connection
+        self.policy = lru_cache(256)(partial(read_policy, connection, scope))
+        self._scope = scope
+        self._facts: dict[int, Fact] = {}
+        self._chunks: dict[int, Chunk] = {}
+
+    def facts(self, ids: Sequence[int]) -> tuple[Fact, ...]:
+        return self._by_id(ids, self._facts, facts_by_id, "a fact")
+
+    def chunks(self, ids: Sequence[int]) -> tuple[Chunk, ...]:
+        return self._by_id(ids, self._chunks, chunks_by_id, "a document")
+
+    def _by_id(
+        self,
+        ids: Sequence[int],
+        held: dict[int, T],
+        read: Callable[[Connection, Scope, Sequence[int]], list[T]],
+        noun: str,
+    ) -> tuple[T, ...]:
+        if len(held) > _HELD_ITEMS:
+            held.clear()
+        if missing := [number for number in ids if number not in held]:
+            held.update((each.id, each) for each in read(self.connection, self._scope, missing))
+            if any(number not in held for number in missing):
+                raise ContentErased(f"{noun} that this context showed was erased")
+        return tuple([held[number] for number in ids])
+
+
+class Sources:
+    """Whoever asks for a later version than before has to `note` every message that changed in between."""
+
+    def __init__(self, tenant: TenantSources, key: UUID) -> None:
+        self.tenant = tenant
+        self.summary: Summary | None = None
+        self._key = key
+        self._entries: dict[int, Entry | None] = {}  # None: retracted.
+        self._held_bytes = 0
+        self._blobs: dict[str, bytes] = {}
+
+    def note(self, seq: int, entry: Entry | None) -> None:
+        if self._held_bytes > _HELD_BYTES:
+            self._entries, self._held_bytes = {}, 0
+        self._entries[seq] = entry
+        self._held_bytes += _BYTES_PER_ENTRY + (len(entry.body) if entry else 0)
+
+    def entries(self, seqs: Collection[int], version: int) -> dict[int, Entry]:
+        held = self._entries
+        found = {seq: entry for seq in seqs if (entry := held.get(seq))}
+        if len(found) < len(seqs) and (missing := [seq for seq in seqs if seq not in held]):
+            found |= history.read_seqs(self.tenant.connection, self._key, missing, version)
+            for seq in missing:
+                self.note(seq, found.get(seq))
+        return found
+
+    def summary_of(self, version: int) -> Summary | None:
+        if version and not (self.summary and self.summary.version == version):
+            self.summary = history.read_summaries(self.tenant.connection, [(self._key, version)]).get(self._key)
+        return self.summary if version else None
+
+    def blobs(self, digests: Collection[str]) -> dict[str, bytes]:
+        if digests:
+            kept = {name: self._blobs[name] for name in digests if name in self._blobs}
+            self._blobs = kept | history.read_blobs(self.tenant.connection, self._key, set(digests) - kept.keys())
+        return self._blobs
