@@ -87,7 +87,10 @@ def make_entry(
             entry.at = milliseconds(created_at)
         entry.pinned, entry._importance = message.get("pinned") is True, message.get("importance")
         name = message.get("name")
-        plain = plain and message.keys() <= _PLAIN_KEYS and (not name or _VALID_NAME(name) is not None)
+        plain = plain and (not name or _VALID_NAME(name) is not None)
+        if plain and not message.keys() <= _PLAIN_KEYS:
+            # An SDK writes out every field of a reply, set or not.
+            plain = all(value is None or value == [] or key in _PLAIN_KEYS for key, value in message.items())
         entry.bare = plain and len(message) == 3 and bool(name)
         if plain and name:
             entry.name = name

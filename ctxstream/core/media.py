@@ -8,6 +8,7 @@ from math import ceil, sqrt
 from PIL import Image
 
 from ctxstream.core.pieces import Piece
+from ctxstream.core.tokens import OLDER_CLAUDE
 
 PAGE_TOKENS = 2000  # Providers read a page both as text and as an image.
 _HEADER_CHARACTERS = 1 << 20
@@ -54,7 +55,7 @@ def detail(image: Piece) -> str:
 
 def image_tokens(width: int, height: int, detail: str, model: str) -> int:
     if "claude" in model:
-        edge, most = (1568, 1568) if re.search(r"claude-(3|\w+-4(?![-.][7-9]\b))", model) else (2576, 4784)
+        edge, most = (1568, 1568) if re.search(OLDER_CLAUDE, model) else (2576, 4784)
         shrink = min(1, edge / max(width, height))
         return _patches(width * shrink, height * shrink, 28, most)
     if re.search(r"gemini-[12]", model):

@@ -21,6 +21,7 @@ ROLES: dict[str, Role] = {
     "function": "tool",
 }
 MEDIA = ("image", "file", "audio")
+_PARTS = ("input_", "output_", "image_url", "tool_use", "tool_result", "redacted_")
 
 
 class Piece(Struct):
@@ -112,11 +113,11 @@ def _item(item: Json, kind: str, field: str) -> Piece:
     if kind == "reasoning":
         return Piece("thought", _as_text([item.get("summary"), item.get("content")]), "responses", item)
     call = _string(item, "call_id", field, required=kind in ("function_call", "function_call_output"))
-    if call and kind.endswith("_call"):
+    if call and kind.endswith("_call") and kind != "tool_search_call":
         name = _string(item, "name", field, required=kind == "function_call") or kind
         arguments = next((item[key] for key in ("arguments", "input", "action", "operation") if key in item), None)
         return Piece("call", _as_text(arguments), "responses", item, call, name)
-    if call and kind.endswith("_output"):
+    if call and kind.endswith("_call_output"):
         output = item.get("output")
         if isinstance(output, dict) and output.get("type") == "computer_screenshot":
             output = [output]
@@ -124,8 +125,8 @@ def _item(item: Json, kind: str, field: str) -> Piece:
             output = _as_text(output)
         inner = _content(output, f"{field}.output", nested=True)
         return Piece("result", origin="responses", raw=item, id=call, inner=inner)
-    if "content" in item or "text" in item:
-        _refuse(f"{field}.role", "expected system, developer, user, assistant or tool")
+    if kind.startswith(_PARTS) or not ("_" in kind or kind in ("compaction", "program")):
+        _refuse(f"{field}.role", "expected system, developer, user, assistant or tool, or the type of a Responses item")
     return Piece("other", origin="responses", raw=item)
 
 

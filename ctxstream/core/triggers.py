@@ -2,11 +2,16 @@
 
 from math import ceil
 
+from ctxstream.core.tokens import O200K
 from ctxstream.core.units import position, turns_backwards
 from ctxstream.core.window import Window
 from ctxstream.models.policy import Policy
 
 SNAPSHOT_TURNS = 4
+_SUMMARY_SHARE = 0.4
+_NEARLY_FULL = 0.95
+_LEAST_ROOM = 0.1
+_KEPT_OF_LIMIT = 0.7
 
 
 def summary_due(window: Window, policy: Policy) -> int | None:
@@ -25,9 +30,14 @@ def summary_due(window: Window, policy: Policy) -> int | None:
         keep_turns = policy.working_turns
         # Turns leave working memory several at a time, since each summary costs a model call and the prompt cache.
         triggered = triggered or total.turns - window.covered.turns >= keep_turns + ceil(keep_turns / 2)
-    if not (triggered or live_tokens >= settings.hard_share * budget):
+    if not triggered and live_tokens < min(_LEAST_ROOM, settings.hard_share) * budget:
         return None
-    through = _first_to_keep(window, policy, keep_turns) - 1
+    limit = _hard_limit(window, policy, budget)
+    if not triggered and live_tokens < limit:
+        return None
+    through = _first_to_keep(window, policy, keep_turns, limit) - 1
+    if window.anchor and through == window.anchor.seq:
+        through -= 1  # The current input is covered only together with steps that follow it.
     start = position(window.units, window.floor(policy) + 1)
     covers_any = window.first_seq > window.floor(policy) + 1 or any(
         unit.seq <= through for unit in window.units[start : start + 1]
@@ -35,15 +45,31 @@ def summary_due(window: Window, policy: Policy) -> int | None:
     return through if covers_any and through > window.floor(policy) else None
 
 
-def _first_to_keep(window: Window, policy: Policy, keep_turns: int) -> int:
+def summary_room(budget: int, room: int) -> int:
+    """The most that a summary takes of a prompt whose system text and tools leave `room`."""
+    return min(int(budget * _SUMMARY_SHARE), room // 2)
+
+
+def _hard_limit(window: Window, policy: Policy, budget: int) -> float:
+    """Lower than the policy's where the system text and the summary leave less: else messages would be dropped."""
+    room, share = budget, policy.summary.hard_share
+    for entry in window.system:
+        room -= entry.cost
+    if policy.profile:
+        room -= O200K.repeated(policy.profile)
+    room -= min(window.summary_tokens, summary_room(budget, room))
+    return min(share * budget, max(room * max(share, _NEARLY_FULL), _LEAST_ROOM * budget))
+
+
+def _first_to_keep(window: Window, policy: Policy, keep_turns: int, limit: float) -> int:
     settings, budget, units = policy.summary, policy.token_budget, window.units
-    refire = min(settings.trigger_share, settings.hard_share) * budget
+    refire = min(settings.trigger_share * budget, limit * _KEPT_OF_LIMIT)
     turns = turns_backwards(units, position(units, window.floor(policy) + 1), len(units))
     current = next(turns, None)
     if current is None:
         return window.first_seq
     first, kept = current[0].seq, sum(unit.cost for unit in current)
-    if kept >= settings.hard_share * budget:
+    if kept >= limit:
         # The turn has outgrown the budget by itself, so its older steps go too.
         index, kept = len(current) - 1, current[-1].cost
         while index and kept + current[index - 1].cost <= refire / 2:

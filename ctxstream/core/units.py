@@ -9,6 +9,8 @@ from ctxstream.core.entry import Entry
 
 seq_of = attrgetter("seq")
 
+_MOST_ENTRIES = 2048  # A unit cannot be shed in part, so it must not grow without end.
+
 
 class Unit:
     __slots__ = ("answered", "calls", "cost", "entries", "opens_turn", "rendered", "seq", "thinks")
@@ -32,7 +34,7 @@ class Unit:
     def absorb(self, entry: Entry) -> bool:
         """Takes the next message if it belongs here."""
         last = self.entries[-1]
-        if not (self.calls or last.reading) or not self._continues(last, entry):
+        if not (self.calls or last.reading) or len(self.entries) >= _MOST_ENTRIES or not self._continues(last, entry):
             return False
         self.entries.append(entry)
         self.cost += entry.cost

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from ctxstream.core.entry import Entry
 from ctxstream.core.importance import KEY
+from ctxstream.core.tokens import count
 from ctxstream.core.units import Unit, group, position, seq_of
 from ctxstream.models.context import ContextOptions
 from ctxstream.models.memory import Summary
@@ -47,6 +48,7 @@ class WindowState(Struct, frozen=True, array_like=True):
     anchor: int = 0
     edits: int = 0
     marked: tuple[int, ...] = ()
+    summary_tokens: int = 0
 
 
 class Window:
@@ -58,7 +60,7 @@ class Window:
         self.first_seq, self.last_seq = 1, 0
         self.summary: Summary | None = None
         self.total, self.covered = Tally(), Tally()  # Of the history, and of the part of it in the summary.
-        self.messages_at_summary = 0
+        self.summary_tokens = self.messages_at_summary = 0
         self.turn_at_summary = 0  # The seq that opened the turn in which the summary arrived.
         self.edits = 0
         self._marked: tuple[int, ...] = ()
@@ -94,7 +96,7 @@ class Window:
         """Edits a message, or retracts it if `new` is None."""
         self.edits += 1
         if self.summary and seq <= self.summary.through and self.is_history(old):
-            self.summary, self.covered, self.messages_at_summary = None, Tally(), 0
+            self.summary, self.covered, self.summary_tokens = None, Tally(), 0
         for entry, sign in ((old, -1), (new, 1)):
             if entry and self.is_history(entry):
                 self.total.add(entry, sign)
@@ -107,6 +109,8 @@ class Window:
 
     def apply_summary(self, summary: Summary) -> None:
         self.summary = summary
+        quotes = [quote.text for quote in summary.values + summary.key_messages]
+        self.summary_tokens = count("\n".join([summary.text, *quotes]))
         self.messages_at_summary = self.total.messages
         self.turn_at_summary = self.anchor.seq if self.anchor else 0
         covered = Tally(self.total.messages, self.total.turns, self.total.tokens)
@@ -184,6 +188,7 @@ class Window:
             self.anchor.seq if self.anchor else 0,
             self.edits,
             self._marked,
+            self.summary_tokens,
         )
 
     @classmethod
@@ -193,6 +198,7 @@ class Window:
         window.total, window.covered = Tally(*state.total), Tally(*state.covered)
         window.summary, window.edits, window._marked = summary, state.edits, state.marked
         window.messages_at_summary, window.turn_at_summary = state.messages_at_summary, state.turn_at_summary
+        window.summary_tokens = state.summary_tokens
         split, system = position(ordered, state.first_seq), set(state.system)
         window.system = [entry for entry in ordered if entry.seq in system]
         window.older, window.entries = list(filter(window.is_history, ordered[:split])), ordered[split:]

@@ -35,6 +35,6 @@ def _load(source: str) -> Callable[[str], int]:
             f"CTXSTREAM_TOKENIZERS: cannot load {source} as a file or a model's name: {error}"
         ) from None
     # A file may come set up for a model's fixed input length, which would falsify counts.
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
-    return lambda text: len(tokenizer.encode(text, add_special_tokens=False))
+    tokenizer.truncation = tokenizer.padding = None
+    encode = tokenizer.compile().encode
+    return lambda text: len(encode(text, add_special_tokens=False).ids)

@@ -164,7 +164,7 @@ def image(width, height):
 
 
 def text_of(context):
-    return json.dumps([context.get("system"), context["messages"]], ensure_ascii=False)
+    return json.dumps([context.get("system", ""), context["messages"]], ensure_ascii=False)
 
 
 def blocks(context):

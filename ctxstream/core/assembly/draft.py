@@ -24,6 +24,7 @@ from ctxstream.core.formats import dialect_for
 from ctxstream.core.formats.dialect import NOTHING, Segment
 from ctxstream.core.tokens import counter_for
 from ctxstream.core.tool_tokens import response_format_tokens, tool_tokens
+from ctxstream.core.triggers import summary_room
 from ctxstream.core.units import Unit, position
 from ctxstream.core.window import Window
 from ctxstream.models.codec import encode
@@ -35,7 +36,6 @@ from ctxstream.models.policy import Mode, Policy
 
 T = TypeVar("T")
 
-_SUMMARY_SHARE = 0.4
 _FACTS_SHARE = 0.1
 
 
@@ -134,7 +134,7 @@ class Draft:
             return fit_summary(self.dialect, summary, shown, room, snapshot=not self.floor, text_only=text_only)
 
         if room is None:
-            usual = min(int(self.budget * _SUMMARY_SHARE), self.room // 2)
+            usual = summary_room(self.budget, self.room)
             self.summary_fit, self.blocks[SUMMARY] = self._cached(
                 "summary", (usual, shown, self.floor), lambda: fit(usual)
             )

@@ -15,7 +15,6 @@ T = TypeVar("T")
 
 MOST_RECALLED = 96
 LABEL_TOKENS = 8  # About what a quote's label and line break take.
-_LONGEST_TOKEN = 16  # In characters, for any text worth showing. Longer texts are not even counted.
 
 _count = O200K.repeated
 
@@ -145,7 +144,3 @@ def best_that_fit(ranked: Sequence[T], cost: Callable[[T], int], room: int) -> t
             chosen.append(item)
             room -= tokens
     return tuple(chosen)
-
-
-def surely_exceeds(characters: int, room: int) -> bool:
-    return characters > _LONGEST_TOKEN * room

@@ -60,6 +60,8 @@ def _carried(draft: Draft, previous: Layout) -> Trim | None:
     start = position(window.units, trim.first)
     if start < len(window.units) and not window.units[start].opens_turn:
         return None
+    if start and window.units[start - 1].last_seq >= trim.first:
+        return None
     if trim.spared and not all((entry := window.find(seq)) and not entry.pinned for seq in trim.spared):
         return replace(trim, spared=window.worth_sparing(draft.floor, trim.first, draft.budget))
     return trim

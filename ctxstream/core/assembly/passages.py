@@ -4,7 +4,7 @@ import re
 from itertools import islice
 
 from ctxstream.core.assembly import texts
-from ctxstream.core.assembly.fitting import best_that_fit, frame_tokens, note, shrink_to_fit, surely_exceeds
+from ctxstream.core.assembly.fitting import best_that_fit, frame_tokens, note, shrink_to_fit
 from ctxstream.core.formats.dialect import Dialect, Segment
 from ctxstream.core.search.chunking import spans
 from ctxstream.core.search.index import Index
@@ -17,6 +17,7 @@ Excerpt = tuple[int, int, int]
 _MOST_EXCERPTS = 24
 _CHARACTERS_PER_SPAN = 450
 _LABEL_TOKENS = 12
+_MOST_CHARACTERS_PER_TOKEN = 16  # Spares counting a text that is far too long.
 _QUERY_CHARACTERS = 2000
 # Beyond this many characters, only the surroundings of the query's words are ranked.
 _RANKED_CHARACTERS = 200_000
@@ -27,7 +28,7 @@ _PROBE = re.compile(r"[\u3040-\u9fff]{2}|[^\W\u3040-\u9fff]{3,}")
 
 def whole_tokens(dialect: Dialect, options: ContextOptions, room: int) -> int | None:
     """What all passages cost, if that is within `room`."""
-    if surely_exceeds(sum(len(passage.text) for passage in texts.passages(options)), room):
+    if sum(len(passage.text) for passage in texts.passages(options)) > _MOST_CHARACTERS_PER_TOKEN * room:
         return None
     tokens = _notes(dialect, options, None).tokens
     return tokens if tokens <= room else None

@@ -87,21 +87,22 @@ def _cut_back(draft: Draft, room: int, wanted: int) -> None:
         draft.show_summary(shortest + room)
     for_history += room - (blocks[SUMMARY].tokens - shortest)
 
-    # The important messages that the trim quoted go first.
-    start = newest_that_fit(units, draft.cost, for_history)
-    if start or trim.spared:
-        start = next((index for index in range(max(start, 1), len(units)) if units[index].opens_turn), max(start, 1))
-        draft.show_messages(trim, max(units[start].seq if start < len(units) else draft.input_seq, draft.first))
-        if draft.first == trim.first and trim.spared:
-            draft.show_messages(replace(trim, spared=()))
-    else:
+    if draft.history.segment.tokens + draft.quoted("earlier", trim.spared).tokens <= for_history:
         draft.show_messages(trim)
+        return
+    # A later start also leaves out the important messages that the trim quoted.
+    start = max(1, newest_that_fit(units, draft.cost, for_history))
+    start = next((index for index in range(start, len(units)) if units[index].opens_turn), start)
+    _start_at(draft, max(units[start].seq if start < len(units) else draft.input_seq, draft.first))
+
+
+def _start_at(draft: Draft, first: int) -> None:
+    draft.show_messages(replace(draft.trim, spared=()) if first == draft.trim.first else draft.trim, first)
 
 
 def _shorten_input(draft: Draft) -> None:
     """Drops the input's older steps. If its user message and its last step are still too large, cuts them."""
     dialect, blocks, turn = draft.dialect, draft.blocks, draft.turn
-    trim = replace(draft.trim, spared=())
     start = max(draft.first, draft.input_seq)
     firsts = [max(start, turn[-1].seq), max(start, turn[-1].last_seq + 1)] if turn else [start]
     notice, shortest = dialect.note(texts.NOTICE).tokens, 0
@@ -126,7 +127,7 @@ def _shorten_input(draft: Draft) -> None:
                 lambda cut: draft.input_with(first, cut, set()).segment.tokens,  # noqa: B023
             )
         if shortest <= room or draft.cut:
-            draft.show_messages(trim, first)
+            _start_at(draft, first)
             if not with_notice:
                 blocks[NOTICE] = NOTHING
             return

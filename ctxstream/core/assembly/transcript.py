@@ -74,9 +74,8 @@ def shown_units(units: Sequence[Unit], trim: Trim, first: int, end: int) -> Sequ
 def history_of(window: Window, dialect: Dialect, budget: int, trim: Trim, end: int, thinking_from: int) -> Transcript:
     """The history before `end`. It extends the last request's if it can."""
     key, units = (dialect, budget, trim, thinking_from), window.units
-    transcript: Transcript
-    known, transcript = window.cache.get("history", (None, None))
-    if known == key and 0 < transcript.end < end:
+    known: tuple[object, Transcript] | None = window.cache.get("history")
+    if known and known[0] == key and 0 < (transcript := known[1]).end < end:
         start = len(units)
         while start and units[start - 1].seq > transcript.end:
             start -= 1

@@ -19,9 +19,10 @@ _DIALECTS: dict[Format, type[Dialect]] = {
 
 
 def dialect_for(format: Format, counter: Counter, has_tools: bool) -> Dialect:
-    return _dialect(StrictWithTools if has_tools and format == "strict" else _DIALECTS[format], counter)
+    """The same object each time, since renderings are cached by it."""
+    return _dialect(format, counter, has_tools and format == "strict")
 
 
 @lru_cache(maxsize=1024)
-def _dialect(kind: type[Dialect], counter: Counter) -> Dialect:
-    return kind(counter)
+def _dialect(format: Format, counter: Counter, strict_with_tools: bool) -> Dialect:
+    return StrictWithTools(counter) if strict_with_tools else _DIALECTS[format](counter)

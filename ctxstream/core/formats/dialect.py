@@ -150,8 +150,8 @@ def with_speaker(reading: Reading, pieces: list[Piece]) -> list[Piece]:
     if reading.role != "user" or not reading.name:
         return pieces
     if pieces and pieces[0].kind == "text":
-        return [Piece("text", f"{reading.name}: {pieces[0].text}"), *pieces[1:]]
-    return [Piece("text", f"{reading.name}:"), *pieces]
+        return [Piece("text", f"{reading.name[:64]}: {pieces[0].text}"), *pieces[1:]]
+    return [Piece("text", f"{reading.name[:64]}:"), *pieces]
 
 
 def system_note(reading: Reading) -> list[Piece]:

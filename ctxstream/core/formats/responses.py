@@ -11,7 +11,8 @@ from ctxstream.core.pieces import MEDIA, Json, Piece, Reading
 from ctxstream.models.codec import encode
 
 _VALID_ID = re.compile(r"[A-Za-z0-9_-]{1,64}").fullmatch
-_PROVIDERS_ID = re.compile(r"(msg|rs|fc|fco|ctc|ctco|ws|fs|ci|ig|cu|cuo|lsh|sh|apc|mcp|mcpl|mcpr|cmp)_").match
+_PROVIDERS_ID = re.compile(r"[a-z]{2,5}_\w+").fullmatch
+_ID_PREFIXES = {None: "msg_", "message": "msg_", "function_call": "fc", "function_call_output": "fc"}
 _RESPONSE_ONLY = ("parsed", "parsed_arguments", "created_by")
 
 
@@ -50,7 +51,7 @@ class Responses(Dialect):
             content = [Piece("text", EMPTY)]
         role = "developer" if reading.raw.get("role") == "developer" else reading.role
         own = _item(entry, reading.raw, "name", "tool_calls") if reading.origin == "responses" else {}
-        item = own | {"role": role}
+        item: Json = own | {"role": role}
         if role == "assistant" and "id" in own:
             item |= {"type": "message", "status": own.get("status", "completed")}
             item["content"] = [_output(piece) for piece in content]
@@ -91,7 +92,11 @@ def _item(entry: Entry, raw: Json, *dropped: str) -> Json:
     """An item in its own format, with the provider's id. An id of the caller's or of ours would be refused."""
     item = fields(raw, *_RESPONSE_ONLY, *dropped)
     given = raw.get("provider_id") or entry.id
-    return item | {"id": given} if _PROVIDERS_ID(given) or raw.get("provider_id") else item
+    needs_id = raw.get("type") in ("reasoning", "item_reference")
+    providers = raw.get("provider_id") or (
+        _PROVIDERS_ID(given) and given.startswith(_ID_PREFIXES.get(raw.get("type"), ""))
+    )
+    return item | {"id": given} if given and (needs_id or providers) else item
 
 
 def _call(entry: Entry, call: Piece, paired: bool) -> Json:
