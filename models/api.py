@@ -120,7 +120,7 @@ class DocumentPage(Struct):
     next: str | None
 
 
-class TenantLimits(Request):
+class TenantLimits(Request, omit_defaults=False):
     requests_per_minute: Annotated[int, Meta(ge=1, le=10**12)] = 3_000_000
     tokens_per_minute: Annotated[int, Meta(ge=1, le=10**15)] = 20_000_000_000
     concurrent_summaries: Annotated[int, Meta(ge=1, le=10_000)] = 8
@@ -152,6 +152,17 @@ class TenantInfo(Struct):
 class TenantPage(Struct):
     tenants: list[TenantInfo]
     next: str | None
+
+
+class MinuteUsage(Struct):
+    start: str
+    requests: int
+    tokens: int
+
+
+class UsageReport(Struct):
+    limits: TenantLimits
+    minutes: list[MinuteUsage]
 
 
 class Retention(Request):

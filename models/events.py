@@ -46,7 +46,8 @@ class MessageRetracted(Event, kw_only=True, tag="message-retracted"):
 
 
 class ConversationErased(Event, kw_only=True, tag="conversation-erased"):
-    pass
+    user: Id | None = None  # Refused if the conversation belongs to another user.
+    max_version: Position | None = None  # Refused if the conversation has gone past this version.
 
 
 class SummaryCommitted(Event, kw_only=True, tag="summary-committed"):

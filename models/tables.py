@@ -28,6 +28,8 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import JSONB
 
+from ctxstream.models.health import Tally
+
 metadata = MetaData()
 
 
@@ -61,6 +63,7 @@ tenants = Table(
     Column("id", Text, primary_key=True),
     _required("limits", JSONB, server_default="{}"),
     Column("retention_days", Float),
+    _now("next_sweep"),  # When retention is next applied, or the end of the lease of the worker that is at it.
     _now("created_at"),
 )
 
@@ -72,6 +75,18 @@ api_keys = Table(
     _required("key_id", Text),
     _now("created_at"),
 )
+
+usage = Table(
+    "usage",
+    metadata,
+    Column("tenant", Text, ForeignKey("tenants.id", ondelete="CASCADE"), primary_key=True),
+    Column("minute", BigInteger, primary_key=True, index=True),  # Its start, in seconds since the epoch.
+    _required("requests", BigInteger),
+    _required("tokens", BigInteger),
+)
+
+# Values that all workers share.
+cluster = Table("cluster", metadata, Column("name", Text, primary_key=True), _required("value", Text))
 
 # Append-only, since manifests name a version.
 policies = Table(
@@ -91,6 +106,17 @@ rollouts = Table(
     Column("policy", Text, primary_key=True),
     _required("target", Text),
     _required("percent", Float),
+)
+
+# Sums over all workers. An hour overwrites the one that had its slot, so nothing needs pruning.
+policy_health = Table(
+    "policy_health",
+    metadata,
+    Column("tenant", Text, ForeignKey("tenants.id", ondelete="CASCADE"), primary_key=True),
+    Column("policy", Text, primary_key=True),
+    Column("slot", Integer, primary_key=True),
+    _required("hour", Integer),  # Since the epoch.
+    *(_required(name, BigInteger) for name in Tally.__struct_fields__),
 )
 
 # Columns that change on every flush stay out of indexes, so that updates stay on their page.
@@ -179,6 +205,7 @@ contexts = Table(
     _required("version", Integer),
     _required("digest", LargeBinary),
     _required("manifest", LargeBinary),
+    Column("refused", Boolean),  # True once the model is known to have refused it.
     PrimaryKeyConstraint("conversation", "version", "digest"),
 )
 

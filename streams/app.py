@@ -9,6 +9,7 @@ from ctxstream.streams.faust_internals import App, FetchSchema
 from ctxstream.streams.pipeline import Pipeline
 from ctxstream.streams.services import Services
 from ctxstream.streams.summarizer_agent import SummarizerAgent
+from ctxstream.streams.usage import WINDOW, Usage
 from ctxstream.streams.window_agent import WindowAgent
 
 
@@ -41,11 +42,14 @@ class Supervisor:
                 self.failure.set_exception(error)
 
 
-async def start_windows(services: Services, url: str, supervisor: Supervisor) -> Pipeline:
+async def start_windows(services: Services, url: str, supervisor: Supervisor, usage: Usage) -> Pipeline:
     topics = services.topics
     app = App(topics.window_group, services.settings)
     pipeline = Pipeline(app, services, url)
     app.Table("windows", changelog_topic=app.topic(topics.windows)).data.data = pipeline.windows.rows  # type: ignore[attr-defined]
+    # Postgres shares usage between workers, so this table's changelog is never written.
+    app.Table("usage").using_window(WINDOW).table.data.data = usage.rows  # type: ignore[attr-defined]
+    pipeline.observers.append(usage.note)
     window, builder = WindowAgent(pipeline), BuilderAgent(pipeline)
     supervisor.add_agent(app, "window", app.topic(topics.events, schema=FetchSchema()), window.consume)
     supervisor.add_agent(app, "builder", pipeline.to_builder, builder.consume)

@@ -36,6 +36,8 @@ class BuilderAgent:
             for owed, context in handover.publications:
                 if tenure is not self._pipeline.tenure:
                     break
+                if context is None:  # The changelog's own tombstone comes a second later, and not after a crash.
+                    await enqueue(self._pipeline.services.topics.windows, event_key(*owed.name), None, owed.partition)
                 value = context and _record_value(owed.name[0], context)
                 delivery = await enqueue(topic, event_key(*owed.name), value, owed.partition)
                 delivery.add_done_callback(partial(self._settle, tenure, owed))

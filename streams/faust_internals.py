@@ -19,6 +19,7 @@ from faust.transport.drivers import aiokafka as driver
 from faust.types.tuples import TP, Message
 
 from ctxstream.kafka_options import ssl_context
+from ctxstream.models.errors import Unavailable
 from ctxstream.settings import Settings
 
 log = logging.getLogger("ctxstream.streams.kafka")
@@ -53,6 +54,20 @@ def aiokafka_options(settings: Settings) -> dict[str, Any]:
         "request_timeout_ms": int(max(10, 2 * settings.session_timeout) * 1000),
         "metadata_max_age_ms": 10_000,
     }
+
+
+async def end_offsets(settings: Settings, topic: str) -> dict[int, int]:
+    """The offset past all that Kafka has acknowledged, for each partition."""
+    consumer = AIOKafkaConsumer(**aiokafka_options(settings))
+    try:
+        await consumer.start()
+        numbers = await consumer._client._wait_on_metadata(topic)
+        ends = await consumer.end_offsets([TopicPartition(topic, number) for number in numbers])
+    except (KafkaError, TimeoutError) as error:
+        raise Unavailable("Kafka is unavailable", retry_after=1) from error
+    finally:
+        await consumer.stop()
+    return {partition.partition: end for partition, end in ends.items()}
 
 
 class FetchSchema(faust.Schema[Any, Any]):

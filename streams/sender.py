@@ -1,6 +1,7 @@
 """Writes events to `ctx.events`, each on its conversation's partition."""
 
 import asyncio
+from collections.abc import Iterable
 from typing import Any
 
 from aiokafka.errors import KafkaError
@@ -26,8 +27,12 @@ class Sender:
 
     async def send(self, event: Event) -> Any:
         """Returns the record's partition and offset once Kafka has it."""
+        return (await self.send_all([event]))[0]
+
+    async def send_all(self, events: Iterable[Event]) -> list[Any]:
         try:
             async with asyncio.timeout(DELIVERY_SECONDS):
-                return await asyncio.shield(await self.enqueue(event))
+                deliveries = [await self.enqueue(event) for event in events]
+                return [await asyncio.shield(delivery) for delivery in deliveries]
         except (KafkaError, TimeoutError) as error:
             raise Unavailable("Kafka is unavailable", retry_after=1) from error

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -61,7 +62,8 @@ class SummarizerAgent:
             self._wake.clear()
             if free := self._services.settings.summary_concurrency - len(self._running):
                 with suppress(Unavailable):
-                    for lease in await self._run(jobs.claim, free):
+                    held = Counter(lease.tenant for lease in self._running.values())
+                    for lease in await self._run(jobs.claim, free, held):
                         task = asyncio.create_task(self._work(lease))
                         self._running[task] = lease
                         task.add_done_callback(self._done)

@@ -47,7 +47,7 @@ def apply(incoming: Incoming, effects: ConversationEffects) -> Entry | None:
         case MessagesReviewed():
             _review(event, incoming.at, effects)
         case ConversationErased():
-            _erase(incoming.at, effects)
+            _erase(event, incoming.at, effects)
         case _:
             assert_never(event)
     return None
@@ -228,8 +228,12 @@ def _review(event: MessagesReviewed, at: int, effects: ConversationEffects) -> N
         _note_facts(event.facts, "llm", at, effects)
 
 
-def _erase(at: int, effects: ConversationEffects) -> None:
+def _erase(event: ConversationErased, at: int, effects: ConversationEffects) -> None:
     conversation, progress = effects.conversation, effects.conversation.progress
+    check_user(conversation, event.user)
+    # A bound and not an equality: a replay of a log that has lost its start counts fewer versions, and must erase too.
+    if event.max_version is not None and conversation.version > event.max_version:
+        raise Conflict(f"the conversation is at version {conversation.version}", field="max_version")
     conversation.empty()
     effects.erase()
     _record(effects, "erase", 0, at)

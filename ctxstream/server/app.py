@@ -6,7 +6,20 @@ from aiohttp import web
 
 from ctxstream.models import limits
 from ctxstream.models.errors import CtxstreamError, NotFound
-from ctxstream.server.routes import conversations, documents, facts, health, policies, recall
+from ctxstream.server.routes import (
+    account,
+    contexts,
+    conversations,
+    dead_letters,
+    documents,
+    facts,
+    health,
+    metrics,
+    policies,
+    recall,
+    schemas,
+    tenants,
+)
 from ctxstream.server.routing import Route, problem, serve
 
 if TYPE_CHECKING:
@@ -18,7 +31,13 @@ ROUTES: list[Route] = [
     *facts.routes.declared,
     *documents.routes.declared,
     *recall.routes.declared,
+    *contexts.routes.declared,
+    *dead_letters.routes.declared,
+    *account.routes.declared,
+    *tenants.routes.declared,
+    *schemas.routes.declared,
     *health.routes.declared,
+    *metrics.routes.declared,
 ]
 
 

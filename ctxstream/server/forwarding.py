@@ -14,13 +14,13 @@ from yarl import URL
 from ctxstream.models import codec
 from ctxstream.models.api import Problem
 from ctxstream.models.errors import CtxstreamError, Unavailable
+from ctxstream.server.keys import FORWARDED_HEADER
 from ctxstream.server.routing import Call
 from ctxstream.store.changes import Change
 from ctxstream.store.partitions import read_partitions
 from ctxstream.streams.owner import Owner
 from ctxstream.streams.services import Services
 
-FORWARDED_HEADER = "X-Ctxstream-Forwarded"
 PATIENCE_SECONDS = 15
 
 _ERRORS = {kind.status: kind for kind in CtxstreamError.__subclasses__()}
@@ -63,12 +63,12 @@ class Forwarder:
             try:
                 if self.owner and self.owner.owns(name):
                     return await local(self.owner)
-                if FORWARDED_HEADER in call.request.headers:
+                if call.worker.keys.forwarded(call.request):
                     raise _NotTaken("this worker does not own the conversation")
                 return await self._forward(call, conversation, remote)
             except Unavailable as error:
                 unsafe = not remote.repeatable and not isinstance(error, _NotTaken)
-                if unsafe or time.monotonic() > deadline or FORWARDED_HEADER in call.request.headers:
+                if unsafe or time.monotonic() > deadline or call.worker.keys.forwarded(call.request):
                     raise
             await asyncio.sleep(0.05)
 
@@ -94,7 +94,10 @@ class Forwarder:
             raise _NotTaken("no worker owns the conversation at present", retry_after=1)
         path = "/".join(quote(segment, safe="") for segment in (conversation, *remote.segments))
         url = URL(f"{base}/v1/conversations/{path}", encoded=True)
-        headers = {"Authorization": call.request.headers["Authorization"], FORWARDED_HEADER: "1"}
+        headers = {
+            "Authorization": call.request.headers["Authorization"],
+            FORWARDED_HEADER: call.worker.keys.peer_secret,
+        }
         data = None if remote.body is None else codec.encode(remote.body)
         timeout = asyncio.timeout(PATIENCE_SECONDS + 5)
         try:

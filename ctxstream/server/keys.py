@@ -1,41 +1,63 @@
-"""Turns a bearer key into a tenant's scope."""
+"""Turns a bearer key into a tenant's scope, and holds the request to that tenant's limits."""
 
+import asyncio
 from hmac import compare_digest
 
+from aiohttp import web
+
 from ctxstream.models.errors import Forbidden, Unauthorized
+from ctxstream.server.limits import admit, refuse
 from ctxstream.server.routing import Access
 from ctxstream.store.changes import Change
 from ctxstream.store.scope import Scope
-from ctxstream.store.tenants import hash_key, tenant_of_key
+from ctxstream.store.tenants import Grant, grant_of_key, hash_key
 from ctxstream.streams.cache import Cache
 from ctxstream.streams.services import Services
+from ctxstream.streams.usage import Usage
 
+FORWARDED_HEADER = "X-Ctxstream-Forwarded"
 NO_TENANT = Scope("")
 
 
 class Keys:
-    def __init__(self, services: Services) -> None:
+    def __init__(self, services: Services, usage: Usage) -> None:
+        self.peer_secret = ""  # Read from Postgres before the first request.
+        self._database = services.database
+        self._usage = usage
         self._admin_hash = hash_key(services.settings.admin_key) if services.settings.admin_key else b""
-        self._tenants: Cache[bytes, str | None] = Cache(lambda key: services.database.run(tenant_of_key, key))
+        self._grants: Cache[bytes, Grant | None] = Cache(self._look_up)
+        self._lookups = asyncio.Semaphore(2)  # Unknown keys are not cached, and must not take the whole pool.
         services.changes.subscribe(self._forget)
 
-    async def authorize(self, header: str, access: Access) -> Scope:
+    async def authorize(self, request: web.Request, access: Access) -> Scope:
         if access == "public":
             return NO_TENANT
-        scheme, _, key = header.partition(" ")
+        scheme, _, key = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not (key := key.strip()):
             raise Unauthorized("send the header `Authorization: Bearer KEY`")
         key_hash = hash_key(key)
         if compare_digest(key_hash, self._admin_hash):
-            if access != "admin":
+            if access == "tenant":
                 raise Forbidden("this route takes a tenant's key, not the admin key")
             return NO_TENANT
-        if not (tenant := await self._tenants.get(key_hash)):
+        if not (grant := await self._grants.get(key_hash)):
             raise Unauthorized("unknown or revoked key")
         if access == "admin":
             raise Forbidden("this route takes the admin key")
-        return Scope(tenant)
+        scope, limits = grant
+        if not self.forwarded(request) and not admit(self._usage, scope.tenant, limits, request.method):
+            await refuse(self._usage, scope.tenant, limits)
+        return scope
+
+    def forwarded(self, request: web.Request) -> bool:
+        """Whether another worker sent this, having counted it."""
+        shown = request.headers.get(FORWARDED_HEADER)
+        return bool(shown and shown.isascii() and compare_digest(shown, self.peer_secret))
+
+    async def _look_up(self, key_hash: bytes) -> Grant | None:
+        async with self._lookups:
+            return await self._database.run(grant_of_key, key_hash)
 
     def _forget(self, change: Change) -> None:
         if change.kind in ("tenant", "everything"):
-            self._tenants.clear()
+            self._grants.clear()

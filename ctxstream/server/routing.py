@@ -4,6 +4,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from http import HTTPStatus
+from time import perf_counter
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 import msgspec
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
-Access = Literal["tenant", "admin", "public"]
+Access = Literal["tenant", "admin", "any", "public"]  # "any": a tenant's key or the admin key.
 Limit = Annotated[int, msgspec.Meta(ge=1, le=limits.PAGE_ITEMS)]
 Handler = Callable[["Call"], Awaitable[Any]]
 ErrorReply = Callable[[CtxstreamError], web.Response]
@@ -62,6 +63,8 @@ class Route:
     reply: Any = None
     access: Access = "tenant"
     on_error: ErrorReply = problem
+    headers: Any = None  # Like `query`, a Struct.
+    media: str = "application/json"  # Of the reply.
 
 
 @dataclass(slots=True)
@@ -117,9 +120,17 @@ class Call:
 
 
 def serve(worker: "Worker", route: Route) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
+    timings = worker.metrics.requests[route.method, route.path]
+
     async def handle(request: web.Request) -> web.StreamResponse:
+        started = perf_counter()
+        response = await respond(request)
+        timings[response.status].add(perf_counter() - started)
+        return response
+
+    async def respond(request: web.Request) -> web.StreamResponse:
         try:
-            scope = await worker.keys.authorize(request.headers.get("Authorization", ""), route.access)
+            scope = await worker.keys.authorize(request, route.access)
             result = await route.handler(Call(worker, request, scope))
         except CtxstreamError as error:
             return route.on_error(error)

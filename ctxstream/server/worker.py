@@ -12,6 +12,7 @@ from aiohttp import web
 
 from ctxstream.core.tokens import count
 from ctxstream.llm.tokenizer import load_tokenizers
+from ctxstream.models.errors import Unavailable
 from ctxstream.server.app import make_application
 from ctxstream.server.forwarding import Forwarder
 from ctxstream.server.keys import Keys
@@ -19,13 +20,18 @@ from ctxstream.settings import Settings, SettingsError
 from ctxstream.store import schema
 from ctxstream.store.database import Database
 from ctxstream.store.partitions import count_partitions
+from ctxstream.store.tenants import peer_secret
 from ctxstream.streams.app import Supervisor, start_summarizer, start_windows
+from ctxstream.streams.erasure import Eraser
 from ctxstream.streams.faust_internals import App
+from ctxstream.streams.metrics import Metrics
 from ctxstream.streams.owner import Owner
 from ctxstream.streams.pipeline import Pipeline
+from ctxstream.streams.retention import apply_retention
 from ctxstream.streams.sender import Sender
 from ctxstream.streams.services import Services
 from ctxstream.streams.summarizer_agent import SummarizerAgent
+from ctxstream.streams.usage import Usage
 
 log = logging.getLogger(__name__)
 
@@ -40,14 +46,17 @@ class WorkerFailed(Exception):
 
 class Worker:
     sender: Sender
+    eraser: Eraser
 
     def __init__(self, services: Services, port: int) -> None:
         settings = services.settings
         self.services = services
         self.port = port
         self.url = settings.advertised_url.rstrip("/") or _own_url(settings.host, port)
-        self.keys = Keys(services)
+        self.usage = Usage(services.database)
+        self.keys = Keys(services, self.usage)
         self.forwarder = Forwarder(services, self.url)
+        self.metrics = Metrics(services.database)
         self.supervisor = Supervisor()
         self.pipeline: Pipeline | None = None
         self.summarizer: SummarizerAgent | None = None
@@ -85,15 +94,20 @@ class Worker:
             await self._drain(runner)
 
     async def _start_agents(self, role: Role) -> None:
-        self.supervisor.spawn(self.services.changes.run(), self.forwarder.watch_owners())
+        self.supervisor.spawn(self.services.changes.run(), self.forwarder.watch_owners(), self.metrics.keep_saving())
         await self.services.changes.connected.wait()
+        self.keys.peer_secret = await self.services.database.run(peer_secret)
         if role != "summarizer":
-            self.pipeline = await start_windows(self.services, self.url, self.supervisor)
+            self.pipeline = await start_windows(self.services, self.url, self.supervisor, self.usage)
+            self.pipeline.observers.append(self.metrics.note_flush)
             self._apps.append(self.pipeline.app)
         if role != "window":
             self.summarizer = await start_summarizer(self.services, self.supervisor)
+            self.summarizer.observers.append(self.metrics.note_job)
             self._apps.append(self.summarizer.app)
         self.sender = Sender(self._apps[0].producer, self.services)
+        self.eraser = Eraser(self.services, self.sender)
+        self.supervisor.spawn(self.usage.run(), apply_retention(self.services.database, self.eraser))
         if self.pipeline:
             self.forwarder.owner = Owner(self.pipeline, self.sender)
 
@@ -101,13 +115,14 @@ class Worker:
         """Finishes the requests under way, then leaves the groups so that others take over at once."""
         self.draining = True
         await runner.cleanup()
-        with suppress(TimeoutError):
+        with suppress(TimeoutError, Unavailable):
             async with asyncio.timeout(5):
                 await self.supervisor.cancel()
                 if self.summarizer:
                     await self.summarizer.hand_back()
                 await asyncio.gather(*(app.consumer.leave() for app in self._apps))
                 await asyncio.gather(*(app.producer.stop() for app in self._apps))
+                await self.metrics.save()
         await self.forwarder.close()
         await self.services.summarizer.aclose()
 

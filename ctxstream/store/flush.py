@@ -42,8 +42,9 @@ PREPARE put_heads(text) AS
     SELECT f[1]::uuid, f[2], f[3], f[4], f[5], f[6]::int, f[7]::int, decode(f[8], 'hex'), decode(f[9], 'hex')
     FROM {_ROWS}
     ON CONFLICT (key) DO UPDATE SET
-        id = excluded.id, user_id = excluded.user_id, policy = excluded.policy, version = excluded.version,
-        message_count = excluded.message_count, chain = excluded.chain, head = excluded.head, updated_at = now();
+        tenant = excluded.tenant, id = excluded.id, user_id = excluded.user_id, policy = excluded.policy,
+        version = excluded.version, message_count = excluded.message_count, chain = excluded.chain,
+        head = excluded.head, updated_at = now();
 PREPARE add_events(text) AS
     INSERT INTO events (conversation, version, kind, seq, at, tokens, message_id, hash, attributes, body)
     SELECT f[1]::uuid, f[2]::int, f[3], f[4]::int, f[5]::bigint, f[6]::int, f[7], decode(f[8], 'hex'), f[9], f[10]

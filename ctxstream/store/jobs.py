@@ -1,5 +1,6 @@
 """Background jobs as leased rows, and the summarize-then-clear commit."""
 
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 from uuid import UUID, uuid4
 
@@ -42,6 +43,7 @@ class Subject(NamedTuple):
 
 
 # Tenants take turns: a job's place is the number of its tenant's jobs that are running or ahead of it.
+# A tenant gets one of a worker's slots only while it holds fewer than are free, so none can take them all.
 _CLAIM = text("""
     WITH running AS (
         SELECT tenant, count(*) AS jobs FROM jobs
@@ -50,10 +52,15 @@ _CLAIM = text("""
         SELECT conversation, kind, tenant, not_before,
             coalesce(running.jobs, 0) + row_number() OVER (PARTITION BY tenant ORDER BY not_before) AS place
         FROM jobs LEFT JOIN running USING (tenant) WHERE not_before <= now()
-    ), chosen AS (
-        SELECT conversation, kind FROM due LEFT JOIN tenants ON tenants.id = due.tenant
+    ), allowed AS (
+        SELECT due.*, coalesce(CAST(CAST(:held AS jsonb) ->> tenant AS int), 0)
+            + row_number() OVER (PARTITION BY tenant ORDER BY place) - 1 AS held
+        FROM due LEFT JOIN tenants ON tenants.id = due.tenant
         WHERE place <= coalesce(CAST(tenants.limits ->> 'concurrent_summaries' AS int), :concurrent)
-        ORDER BY place, not_before LIMIT :most
+    ), chosen AS (
+        SELECT conversation, kind FROM (
+            SELECT *, :most + 1 - row_number() OVER (ORDER BY held, place, not_before) AS free FROM allowed
+        ) ranked WHERE held < free
     ), locked AS (
         SELECT conversation, kind FROM jobs JOIN chosen USING (conversation, kind)
         WHERE not_before <= now() FOR UPDATE OF jobs SKIP LOCKED
@@ -64,11 +71,12 @@ _CLAIM = text("""
 """)
 
 
-def claim(connection: Connection, most: int) -> list[Lease]:
+def claim(connection: Connection, most: int, held: Mapping[str, int] | None = None) -> list[Lease]:
+    """`most` is the number of the worker's free slots; `held` is how many of the others each tenant has."""
     connection.execute(select(func.pg_advisory_xact_lock(_CLAIM_LOCK)))
     concurrent = TenantLimits().concurrent_summaries
     arguments = {"most": most, "token": uuid4(), "seconds": LEASE_SECONDS, "concurrent": concurrent}
-    return [Lease(*row) for row in connection.execute(_CLAIM, arguments)]
+    return [Lease(*row) for row in connection.execute(_CLAIM, arguments | {"held": encode(held or {}).decode()})]
 
 
 def renew(connection: Connection, lease: Lease) -> bool:

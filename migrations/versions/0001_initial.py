@@ -32,12 +32,19 @@ def upgrade() -> None:
     )
     op.create_index("chunks_by_document", "chunks", ["tenant", "document"], unique=False)
     op.create_table(
+        "cluster",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("value", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_table(
         "contexts",
         sa.Column("conversation", sa.Uuid(), nullable=False),
         sa.Column("at", sa.BigInteger(), nullable=False),
         sa.Column("version", sa.Integer(), nullable=False),
         sa.Column("digest", sa.LargeBinary(), nullable=False),
         sa.Column("manifest", sa.LargeBinary(), nullable=False),
+        sa.Column("refused", sa.Boolean(), nullable=True),
         sa.PrimaryKeyConstraint("conversation", "version", "digest"),
     )
     op.create_table(
@@ -183,6 +190,7 @@ def upgrade() -> None:
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("limits", postgresql.JSONB(astext_type=sa.Text()), server_default="{}", nullable=False),
         sa.Column("retention_days", sa.Float(), nullable=True),
+        sa.Column("next_sweep", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
@@ -196,6 +204,35 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("hash"),
     )
     op.create_index(op.f("ix_api_keys_tenant"), "api_keys", ["tenant"], unique=False)
+    op.create_table(
+        "policy_health",
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("policy", sa.Text(), nullable=False),
+        sa.Column("slot", sa.Integer(), nullable=False),
+        sa.Column("hour", sa.Integer(), nullable=False),
+        sa.Column("contexts", sa.BigInteger(), nullable=False),
+        sa.Column("input_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("budget_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("history_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("trimmed_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("repeated_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("overflows", sa.BigInteger(), nullable=False),
+        sa.Column("refusals", sa.BigInteger(), nullable=False),
+        sa.Column("summaries", sa.BigInteger(), nullable=False),
+        sa.Column("summary_failures", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["tenant"], ["tenants.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("tenant", "policy", "slot"),
+    )
+    op.create_table(
+        "usage",
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("minute", sa.BigInteger(), nullable=False),
+        sa.Column("requests", sa.BigInteger(), nullable=False),
+        sa.Column("tokens", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["tenant"], ["tenants.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("tenant", "minute"),
+    )
+    op.create_index(op.f("ix_usage_minute"), "usage", ["minute"], unique=False)
     op.create_table(
         "vector_marks",
         sa.Column("conversation", sa.Uuid(), nullable=False),

@@ -1,0 +1,77 @@
+"""A tenant's conversations as JSON Lines, a bounded piece at a time."""
+
+from collections import deque
+from collections.abc import Iterable
+from typing import Any
+
+from sqlalchemy import Connection, Row, text
+
+from ctxstream.core.entry import Entry
+from ctxstream.models.codec import encode
+from ctxstream.models.record import BLOB_PREFIX
+from ctxstream.models.tables import conversations
+from ctxstream.store.history import read_entries, read_seqs
+from ctxstream.store.scope import Scope
+from ctxstream.store.windows import decode_head
+
+PIECE_BYTES = 1024 * 1024
+PAGE_CONVERSATIONS = 100
+
+# The last seq of a page: 1,000 rows, or fewer if they are large. A message that is stored by reference ends it.
+_PAGE_END = text("""
+    SELECT max(seq) FROM (
+        SELECT seq, sum(bytes) OVER (ORDER BY seq, version) - bytes AS before FROM (
+            SELECT seq, version, CASE WHEN octet_length(body) < 200 AND starts_with(body, :reference) THEN :most
+                ELSE coalesce(octet_length(body), 0) END AS bytes
+            FROM events WHERE conversation = :key AND seq > :after AND version <= :version
+            ORDER BY seq, version LIMIT 1000
+        ) sized
+    ) summed WHERE before < :most
+""")
+
+
+class Export:
+    """Each `read` may have a transaction of its own. A conversation is read at one version, however long it takes."""
+
+    def __init__(self) -> None:
+        self._waiting: deque[Row[*tuple[Any, ...]]] = deque()
+        self._last_id = ""
+        self._last_seq = 0
+        self._separator = b""
+
+    def read(self, connection: Connection, scope: Scope) -> bytes | None:
+        """None at the end."""
+        if not self._waiting:
+            c = conversations.c
+            query = scope.select(conversations, c.key, c.id, c.version, c.user_id, c.policy, c.head)
+            self._waiting += connection.execute(
+                query.where(c.id > self._last_id).order_by(c.id).limit(PAGE_CONVERSATIONS)
+            )
+            if not self._waiting:
+                return None
+        piece = bytearray()
+        while self._waiting and len(piece) < PIECE_BYTES:
+            piece += self._next_part(connection, self._waiting[0])
+        return bytes(piece)
+
+    def _next_part(self, connection: Connection, row: Row[*tuple[Any, ...]]) -> bytes:
+        part, window = b"", decode_head(row.head).window
+        if row.id != self._last_id:
+            self._last_id, self._last_seq, self._separator = row.id, 0, b""
+            names = {"id": row.id, "user": row.user_id, "policy": row.policy}
+            part += encode({key: value for key, value in names.items() if value})[:-1] + b',"messages":['
+            # The system text in force comes first and replaced ones stay out, so an import gives the same prompts.
+            part += self._listed(read_seqs(connection, row.key, window.system, row.version).values())
+        page = {"key": row.key, "after": self._last_seq, "version": row.version}
+        if not (last := connection.scalar(_PAGE_END, page | {"reference": BLOB_PREFIX.decode(), "most": PIECE_BYTES})):
+            self._waiting.popleft()
+            return part + b"]}\n"
+        entries = read_entries(connection, row.key, self._last_seq + 1, last, row.version)
+        self._last_seq = last
+        return part + self._listed(each for each in entries if each.role != "system" or each.seq > window.system_until)
+
+    def _listed(self, entries: Iterable[Entry]) -> bytes:
+        if not (items := b",".join(b'{"id":%b,%b' % (encode(entry.id), entry.body[1:]) for entry in entries)):
+            return b""
+        separator, self._separator = self._separator, b","
+        return separator + items
