@@ -1,5 +1,7 @@
 """The `ctxstream` command. Command modules import what is heavy inside their functions, to keep `--help` quick."""
 
+import sys
+from io import TextIOWrapper
 from typing import Any
 
 from typer import Exit, Typer
@@ -34,6 +36,8 @@ def _explain(error: Exception) -> str | None:
 
 class _Commands(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
+        if isinstance(sys.stdout, TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal can show every message.
         try:
             return super().invoke(ctx)
         except Exception as error:
