@@ -12,7 +12,7 @@ from ctxstream.core.incoming import Incoming
 from ctxstream.core.rollout import TenantPolicies
 from ctxstream.core.triggers import summary_due
 from ctxstream.models.context import ContextOptions
-from ctxstream.models.errors import CtxstreamError, NotFound
+from ctxstream.models.errors import CtxstreamError, DoesNotFit, NotFound
 from ctxstream.models.events import ConversationErased, MessageAppended, MessagesAppended
 from ctxstream.models.record import Job
 from ctxstream.streams.arrivals import Arrival, no_context, reject
@@ -67,8 +67,15 @@ class Flush:
     unprepared: list[Build] = field(default_factory=list)
     postponed: list[Build] = field(default_factory=list)
 
+    # For the metrics.
+    arrived: int = 0
+    first_logged_at: int = 0
+    unfit: list[tuple[str, str]] = field(default_factory=list)  # Tenant and policy.
+
     def fold(self, arrivals: list[Arrival], waiters: dict[str, Waiter], backlogged: set[int]) -> None:
         """A conversation gets one context on the topic: the one after its last message that awaits a reply."""
+        if arrivals:
+            self.arrived, self.first_logged_at = len(arrivals), arrivals[0].record.timestamp
         newest_owing = {
             (each.incoming.event.tenant, each.incoming.event.conversation): each
             for each in arrivals
@@ -100,6 +107,10 @@ class Flush:
             # Building changes nothing that is stored, so even a bug here spares the other conversations.
             if not isinstance(error, CtxstreamError):
                 log.error("A context could not be built", exc_info=error)
+            elif isinstance(error, DoesNotFit):
+                tenant = build.name[0]
+                policy = build.options.policy or policy_for(effects.conversation, self.policies[tenant]).name
+                self.unfit.append((tenant, policy))
             if build.reply:
                 self.replies.append((build.reply, ContextFailed(error)))
             elif not isinstance(error, NotFound):

@@ -17,6 +17,7 @@ class Services:
         self.settings = settings
         self.database = database
         self.topics = Topics(settings)
+        self.partitions = partitions
         self.locate = locator(partitions)
         self.summarizer = make_summarizer(settings)
         self.retriever = Retriever(database, settings, self.summarizer)
