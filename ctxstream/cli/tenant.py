@@ -30,8 +30,7 @@ def list_() -> None:
 @app.command()
 def show(id: str) -> None:
     """Print a tenant's limits, retention and key ids."""
-    tenant = connect().tenant(id)
-    print_json(msgspec.structs.asdict(tenant) | {"limits": msgspec.structs.asdict(tenant.limits)})
+    print_json(connect().tenant(id))
 
 
 @app.command()
@@ -51,7 +50,7 @@ def limits(
     changes = {name: value for name, value in given.items() if value is not None}
     changed = msgspec.structs.replace(client.tenant(id).limits, **changes)
     client.set_limits(id, changed)
-    print_json(msgspec.structs.asdict(changed))
+    print_json(changed)
 
 
 @app.command()

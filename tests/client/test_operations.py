@@ -120,6 +120,20 @@ def test_a_past_context_is_rebuilt(client):
     context = client.turn("chat", "Hi")
     client.append("chat", "More")
     assert client.past_context(context.id) == context
+    assert [one.id for one in client.contexts("chat", at=context.version).contexts] == [context.id]
+    assert client.contexts("chat", newest_first=True).contexts[-1].id == context.id
+    assert client.explanation(context.id).fates[0].fate == "kept"
+    assert client.summaries("chat").summaries == []
+
+
+def test_usage_health_and_dead_letters(service, api, client):
+    client.report_refusal(client.turn("chat", "Hi").id)
+    assert client.health("default", hours=2).hours == 2
+    assert eventually(lambda: [one.policy for one in client.health_of_all()] == ["default"])
+    assert eventually(lambda: client.usage().minutes)[0].requests > 0
+    service.produce(api.tenant, "chat", {"role": "narrator"}).get()
+    (letter,) = eventually(lambda: client.dead_letters().dead_letters)
+    assert "narrator" in client.dead_letter(letter.id).value
 
 
 def test_export_retention_and_erasure(api, client):
