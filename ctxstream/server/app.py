@@ -6,8 +6,10 @@ from aiohttp import web
 
 from ctxstream.models import limits
 from ctxstream.models.errors import CtxstreamError, NotFound
+from ctxstream.server.proxy import routes as proxy
 from ctxstream.server.routes import (
     account,
+    console,
     contexts,
     conversations,
     dead_letters,
@@ -31,6 +33,7 @@ ROUTES: list[Route] = [
     *facts.routes.declared,
     *documents.routes.declared,
     *recall.routes.declared,
+    *proxy.routes.declared,
     *contexts.routes.declared,
     *dead_letters.routes.declared,
     *account.routes.declared,
@@ -38,6 +41,7 @@ ROUTES: list[Route] = [
     *schemas.routes.declared,
     *health.routes.declared,
     *metrics.routes.declared,
+    *console.routes.declared,
 ]
 
 

@@ -58,7 +58,7 @@ def _operation(route: Route, schemas: _Schemas) -> Json:
         "operationId": route.handler.__name__,
         "tags": [route.handler.__module__.rpartition(".")[2]],
         "summary": summary,
-        "security": [] if route.access == "public" else [{route.access: []}],
+        "security": [{key: []} for key in _KEYS if route.access in (key, "any")],
         "parameters": _parameters(route, schemas),
         "responses": _responses(route, schemas),
     }

@@ -1,0 +1,83 @@
+// One conversation: the chart of its turns, and the prompt of the chosen one.
+
+import { get, post } from "./api.js";
+import { turnChart } from "./chart.js";
+import { address, button, card, empty, h, link, loadInto, note, pageHead } from "./dom.js";
+import { count, number } from "./format.js";
+import { storedMessages } from "./messages.js";
+import { promptView } from "./prompt.js";
+
+const PAGE = 1000;
+const TURNS_AT_ONCE = 20_000;
+const SETTLE_MS = 60; // A held arrow key asks for one prompt, not for each that it passes.
+
+export async function conversationView({ id, context, before }) {
+  const state = await get(["conversations", id ?? ""]).catch((error) => {
+    if (error.status !== 404) throw error;
+  });
+  if (!state) {
+    const hint = note("It was never begun, or it was erased. Ids must match exactly.");
+    return [pageHead(id), empty("No such conversation", hint, link("All conversations", "conversations"))];
+  }
+  const { turns, older } = await loadTurns(id, before);
+  if (!turns.length) return [heading(state), await withoutContext(id)];
+
+  const prompt = h("div", { class: "turn" });
+  let timer;
+  const choose = (index) => {
+    clearTimeout(timer);
+    timer = setTimeout(() => {
+      if (!prompt.isConnected) return;
+      history.replaceState(null, "", address("conversation", { id, before, context: turns[index].id }));
+      loadInto(prompt, () => promptView(turns[index].id));
+    }, SETTLE_MS);
+  };
+  const named = turns.findIndex((turn) => turn.id === context);
+  const start = named < 0 ? turns.length - 1 : named;
+  loadInto(prompt, () => promptView(turns[start].id));
+  const paging = (older || before) && note(
+    `The chart holds ${count(turns.length, "turn")} of a longer conversation. `,
+    older && link("Older turns", "conversation", { id, before: older }), " ",
+    before && link("Newest turns", "conversation", { id }),
+  );
+  return [heading(state), card(turnChart(turns, start, choose), paging), prompt];
+}
+
+async function loadTurns(id, before) {
+  const turns = [];
+  let after = before;
+  do {
+    const page = await get(["conversations", id, "contexts"], { after, limit: PAGE, newest_first: true });
+    turns.push(...page.contexts);
+    after = page.next;
+  } while (after && turns.length < TURNS_AT_ONCE);
+  return { turns: turns.reverse(), older: after };
+}
+
+function heading({ id, user, policy, message_count, summary, pending }) {
+  const details = [
+    count(message_count, "message"),
+    user && ["user ", link(user, "facts", { user })],
+    ["policy ", link(policy ?? "default", "health")],
+    summary && `summarized through #${number(summary.through)}`,
+    pending && "background work is under way",
+  ];
+  return pageHead(id, h("ul", { class: "details" }, details.filter(Boolean).map((each) => h("li", {}, each))));
+}
+
+async function withoutContext(id) {
+  const outcome = h("div");
+  const build = () => loadInto(outcome, async () => {
+    await post(["conversations", id, "context"]);
+    dispatchEvent(new HashChangeEvent("hashchange"));
+  });
+  return [
+    empty(
+      "No context has been built yet",
+      note("The messages are stored, as after an import, but nothing has asked for a prompt. One that you build here is recorded like any other."),
+      button("Build a context", build, { class: "primary" }),
+      outcome,
+    ),
+    card(h("h2", {}, "Messages"), await storedMessages(id, 1)),
+  ];
+}

@@ -1,0 +1,90 @@
+// One turn's prompt by block, what each block cost, and what became of each message.
+
+import { get } from "./api.js";
+import { card, folded, h, lazy, note, prose, table } from "./dom.js";
+import { count, number, percent, time } from "./format.js";
+import { messageRow, storedMessages } from "./messages.js";
+
+const BLOCKS = {
+  tools: "Tools",
+  system: "System text",
+  protected: "Protected",
+  summary: "Summary",
+  facts: "Facts",
+  notice: "Notice",
+  recent: "Recent messages",
+  memories: "Memories",
+  recalled: "Recalled",
+  documents: "Documents",
+  attachments: "Attachments",
+  input: "Current input",
+};
+
+const titleOf = (block) => BLOCKS[block] ?? block;
+
+export async function promptView(id) {
+  const turn = await get(["contexts", id, "explanation"]);
+  return [
+    card(
+      h("div", { class: "card-head" },
+        h("h2", {}, "What the model saw"),
+        note(`${turn.mode} mode · policy ${turn.policy}, version ${turn.policy_version} · ${time(turn.time)}`),
+      ),
+      runsOf(turn.parts).map(blockView),
+      lazy(`The exact context, in the ${turn.format} format`, async () =>
+        h("div", { class: "json" }, prose(JSON.stringify(await get(["contexts", id]), null, 2))),
+      ),
+    ),
+    h("div", { class: "view" }, costs(turn), fates(turn)),
+  ];
+}
+
+function runsOf(parts) {
+  const runs = [];
+  for (const part of parts) {
+    if (runs.at(-1)?.[0].block === part.block) runs.at(-1).push(part);
+    else runs.push([part]);
+  }
+  return runs;
+}
+
+function blockView(parts) {
+  const { block } = parts[0];
+  const draw = (part) => (part.seq != null || block === "input" ? messageRow(part) : prose(part.text));
+  return h("section", { class: "block", "data-block": block }, h("h3", {}, titleOf(block)), folded(parts, draw, 1, 2));
+}
+
+function costs({ blocks, tokens, budget, history_tokens, repeated_tokens }) {
+  const share = (block) => h("span", { "data-block": block.name, style: { width: `${(100 * block.tokens) / budget}%` } });
+  const name = (block) => [
+    h("span", { class: "swatch", "data-block": block.name }),
+    titleOf(block.name),
+    block.note && note(block.note),
+  ];
+  const columns = [
+    ["Block", name],
+    ["Left out", (block) => (block.omitted ? number(block.omitted) : ""), "numeric"],
+    ["Tokens", (block) => number(block.tokens), "numeric"],
+  ];
+  return card(
+    h("h2", {}, `${number(tokens)} of ${number(budget)} tokens`),
+    h("div", { class: "stack", "aria-hidden": "true" }, blocks.map(share)),
+    table(columns, blocks),
+    note(
+      `Sending everything would take ${count(history_tokens, "token")}. `,
+      `${percent(repeated_tokens / tokens)} of this prompt repeats the one before.`,
+    ),
+  );
+}
+
+function fates({ fates, conversation }) {
+  const draw = ({ first_seq: first, last_seq: last, fate, reason }) => {
+    const range = first === last ? `#${number(first)}` : `#${number(first)}–${number(last)}`;
+    const line = [h("span", { class: "fate", "data-fate": fate }, fate), h("b", {}, range), " ", reason];
+    return lazy(h("span", {}, line), () => storedMessages(conversation, first, last));
+  };
+  return card(
+    h("h2", {}, "What became of each message"),
+    h("div", { class: "fates" }, fates.length ? folded(fates, draw, 8, 6) : note("No message was stored yet.")),
+  );
+}
