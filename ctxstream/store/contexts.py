@@ -120,8 +120,7 @@ def describe(row: ContextRow) -> ContextInfo:
 
 
 def context_row(row: Row[*tuple[Any, ...]]) -> ContextRow:
-    key, at, version, digest, manifest = row
-    return ContextRow(key, version, digest, at, manifest)
+    return ContextRow(row.conversation, row.version, row.digest, row.at, row.manifest)
 
 
 def _of(key: UUID) -> Select[*tuple[Any, ...]]:
