@@ -7,6 +7,7 @@ import time
 from functools import partial
 from typing import Any
 
+from ctxstream.core.conversation import Conversation
 from ctxstream.models.context import ContextOptions
 from ctxstream.models.errors import Unavailable
 from ctxstream.models.events import Event
@@ -34,6 +35,10 @@ class Owner:
 
     def owns(self, name: Name) -> bool:
         return self._services.locate(*name) in self._pipeline.tenure.partitions
+
+    def in_memory(self, name: Name) -> Conversation | None:
+        """It may be ahead of Postgres by one flush, so act on it only with `if_version`."""
+        return self._pipeline.windows.rows.get(name)
 
     async def apply(self, event: Event, options: ContextOptions | None = None) -> Outcome:
         """Sends the event through Kafka, and returns once its flush is durable."""

@@ -5,6 +5,7 @@ from uuid import UUID
 from msgspec import Struct
 
 from ctxstream.core.keys import conversation_key
+from ctxstream.core.proxy.outline import Outline
 from ctxstream.core.window import Window, WindowState
 from ctxstream.models.layout import Layout
 
@@ -54,6 +55,7 @@ class Conversation:
         "key",
         "layouts",
         "message_count",
+        "outline",
         "pins",
         "policy",
         "progress",
@@ -82,6 +84,7 @@ class Conversation:
         self.message_count = 0
         self.chain = self.key.bytes
         self.window = Window()
+        self.outline: Outline | None = None  # The proxy's, which catches up when it is used.
         self.id_hashes: set[int] | None = set()
         self.layouts: dict[tuple[str, int, int, str], Layout] = {}  # The newest, by policy, budget and format.
 
@@ -93,4 +96,5 @@ class Conversation:
 
     @property
     def weight(self) -> int:
-        return _BYTES_WHEN_EMPTY + self.window.weight + _BYTES_PER_ID * len(self.id_hashes or ())
+        outline = self.outline.weight if self.outline else 0
+        return _BYTES_WHEN_EMPTY + self.window.weight + outline + _BYTES_PER_ID * len(self.id_hashes or ())

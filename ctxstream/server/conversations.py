@@ -25,11 +25,11 @@ from ctxstream.streams.owner import Owner, fresh_id
 async def append(call: Call, conversation: str, request: AppendRequest) -> bytes:
     """Messages get their ids here, so that trying again at another worker doubles nothing."""
     for position, message in enumerate(request.messages):
-        _check(message, f"messages[{position}]")
+        check_given(message, f"messages[{position}]")
         message["id"] = message.get("id") or fresh_id()
     if request.context:
-        await _check_options(call, request.context, "context.")
-    await _check_policy(call, request.policy, "policy")
+        await check_options(call, request.context, "context.")
+    await check_policy(call, request.policy, "policy")
     if request.wait:
         local = partial(_append_here, call, conversation, request)
         return await call.worker.forwarder.at_owner(call, conversation, local, Remote("POST", ("messages",), request))
@@ -47,7 +47,7 @@ async def context(call: Call, conversation: str, options: ContextOptions) -> byt
         except ContextFailed as failure:
             raise failure.cause from None
 
-    await _check_options(call, options, "")
+    await check_options(call, options, "")
     return await call.worker.forwarder.at_owner(call, conversation, local, Remote("POST", ("context",), options))
 
 
@@ -132,20 +132,20 @@ async def _read_message(call: Call, conversation: str, message_id: str) -> Entry
     return stored.current
 
 
-def _check(message: Message, field: str) -> None:
+def check_given(message: Message, field: str) -> None:
     if BLOB_KEY in message:
         raise InvalidInput("this key is reserved", field=f"{field}.{BLOB_KEY}")
     check_message(message, field)
 
 
-async def _check_options(call: Call, options: ContextOptions, prefix: str) -> None:
+async def check_options(call: Call, options: ContextOptions, prefix: str) -> None:
     if isinstance(options.input, list):
         for position, message in enumerate(options.input):
-            _check(message, f"{prefix}input[{position}]")
-    await _check_policy(call, options.policy, f"{prefix}policy")
+            check_given(message, f"{prefix}input[{position}]")
+    await check_policy(call, options.policy, f"{prefix}policy")
 
 
-async def _check_policy(call: Call, name: str | None, field: str) -> None:
+async def check_policy(call: Call, name: str | None, field: str) -> None:
     policies = call.worker.services.policies
     if name and name not in await policies.get(call.scope.tenant):
         policies.forget(call.scope.tenant)  # Another worker may have stored it an instant ago.

@@ -16,6 +16,7 @@ from ctxstream.models.errors import Unavailable
 from ctxstream.server.app import make_application
 from ctxstream.server.forwarding import Forwarder
 from ctxstream.server.keys import Keys
+from ctxstream.server.proxy.upstream import Upstream
 from ctxstream.settings import Settings, SettingsError
 from ctxstream.store import schema
 from ctxstream.store.database import Database
@@ -55,6 +56,7 @@ class Worker:
         self.url = settings.advertised_url.rstrip("/") or _own_url(settings.host, port)
         self.usage = Usage(services.database)
         self.keys = Keys(services, self.usage)
+        self.upstream = Upstream(settings)
         self.forwarder = Forwarder(services, self.url)
         self.metrics = Metrics(services.database)
         self.supervisor = Supervisor()
@@ -124,6 +126,7 @@ class Worker:
                 await asyncio.gather(*(app.producer.stop() for app in self._apps))
                 await self.metrics.save()
         await self.forwarder.close()
+        await self.upstream.close()
         await self.services.summarizer.aclose()
 
 

@@ -37,6 +37,7 @@ _SEQS_OF_IDS = text("""
         SELECT seq FROM events WHERE conversation = wanted.key AND message_id = wanted.id AND kind = 'append' LIMIT 1
     ) e
 """)
+_VERSION = text("SELECT version FROM conversations WHERE key = :key")
 _LAST_SEQ = text("SELECT coalesce(max(seq), 0) FROM events WHERE conversation = :key")
 
 
@@ -83,6 +84,10 @@ def last_seq(connection: Connection, key: UUID) -> int:
     return int(connection.scalar(_LAST_SEQ, {"key": key}))
 
 
+def committed_version(connection: Connection, key: UUID) -> int:
+    return int(connection.scalar(_VERSION, {"key": key}) or 0)
+
+
 def read_spans(connection: Connection, spans: Sequence[Span], version: int = NEWEST) -> dict[UUID, dict[str, Stored]]:
     """Each conversation's messages by id, retracted ones too."""
     found: dict[UUID, dict[str, Stored]] = defaultdict(dict)
@@ -98,7 +103,7 @@ def read_spans(connection: Connection, spans: Sequence[Span], version: int = NEW
         if kind == "retract":
             messages[message_id].current = None
             continue
-        body = _resolve(connection, key, recorded.encode())
+        body = resolve(connection, key, recorded.encode())
         if kind == "append":
             messages[message_id] = Stored(seq, body, entry_from(body, message_id, at, tokens, seq=seq, version=written))
         elif earlier := messages[message_id].current:
@@ -135,7 +140,7 @@ def read_summaries(connection: Connection, wanted: Collection[tuple[UUID, int]])
     return {row.conversation: msgspec.json.decode(row.body, type=Summary) for row in connection.execute(query)}
 
 
-def _resolve(connection: Connection, key: UUID, body: bytes) -> bytes:
+def resolve(connection: Connection, key: UUID, body: bytes) -> bytes:
     if not body.startswith(BLOB_PREFIX):
         return body
     digest = msgspec.json.decode(body, type=Reference).digest

@@ -1,0 +1,296 @@
+"""Brings a conversation in line with the messages of a request, at its owner, and builds the context."""
+
+import asyncio
+import time
+from contextlib import suppress
+from functools import partial
+from itertools import takewhile
+from uuid import UUID
+from weakref import WeakValueDictionary
+
+import msgspec
+from msgspec.structs import replace
+from sqlalchemy import Connection
+
+from ctxstream.core.assembly.modes import RECALLING
+from ctxstream.core.conversation import Conversation
+from ctxstream.core.effects import Stored
+from ctxstream.core.entry import Entry
+from ctxstream.core.fold import check_user
+from ctxstream.core.keys import digest
+from ctxstream.core.message import is_system, message_text
+from ctxstream.core.proxy.outline import Outline, meaning, stored_meaning
+from ctxstream.core.proxy.reconcile import Messages, Plan, reconcile, usual_depth
+from ctxstream.core.units import position
+from ctxstream.models import limits
+from ctxstream.models.api import AppendRequest
+from ctxstream.models.codec import encode
+from ctxstream.models.context import ContextOptions
+from ctxstream.models.errors import Conflict, DoesNotFit, NotFound, Unavailable
+from ctxstream.models.events import MessageRetracted
+from ctxstream.models.messages import Message
+from ctxstream.models.proxy import SyncReply, SyncRequest
+from ctxstream.models.recall import TOOL
+from ctxstream.server import conversations
+from ctxstream.server.forwarding import PATIENCE_SECONDS, Remote
+from ctxstream.server.routing import Call
+from ctxstream.store import history
+from ctxstream.store.windows import load_conversations
+from ctxstream.streams.owner import Owner, fresh_id
+
+_RETRACTIONS_AT_ONCE = 100
+
+_locks: WeakValueDictionary[UUID, asyncio.Lock] = WeakValueDictionary()
+
+
+class _Appended(msgspec.Struct):
+    version: int
+    context: msgspec.Raw = msgspec.Raw()
+
+
+class _Outdated(Exception):
+    """The plan was made on a state that no longer holds."""
+
+
+def turn_lock(key: UUID) -> asyncio.Lock:
+    """`if_version` keeps writers correct. Taking turns only spares them from starting over."""
+    return _locks.setdefault(key, asyncio.Lock())
+
+
+async def sync(call: Call, conversation: str, request: SyncRequest) -> bytes:
+    """Returns a `SyncReply` as JSON."""
+    await conversations.check_policy(call, request.policy, "policy")
+    await conversations.check_options(call, request.context, "context.")
+    local = partial(_sync_here, call, conversation, request)
+    return await call.worker.forwarder.at_owner(call, conversation, local, Remote("POST", ("sync",), request))
+
+
+async def _sync_here(call: Call, conversation: str, request: SyncRequest, owner: Owner) -> bytes:
+    turn = _Turn(call, conversation, request, owner)
+    async with turn_lock(call.scope.key(conversation)):
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while time.monotonic() < deadline:
+            try:
+                return await turn.attempt()
+            except _Outdated:
+                await asyncio.sleep(0.002)
+    raise Unavailable("the conversation keeps changing", retry_after=1)
+
+
+class _Turn:
+    state: Conversation
+    version: int
+
+    def __init__(self, call: Call, conversation: str, request: SyncRequest, owner: Owner) -> None:
+        self.call, self.conversation, self.request, self.owner = call, conversation, request, owner
+        self.run = call.worker.services.database.run
+        self.key = request.idempotency_key and "k" + digest(request.idempotency_key.encode()).hex()
+        self.system = list(takewhile(is_system, request.messages))
+        self.positions: list[int] = []  # Of the messages that are compared, which system messages are not.
+        self.sent = Messages(roles := [], meanings := [])
+        for index, message in enumerate(request.messages):
+            role, hashed = meaning(message, index)
+            if role != "system":
+                self.positions.append(index)
+                roles.append(role)
+                meanings.append(hashed)
+
+    async def attempt(self) -> bytes:
+        request = self.request
+        self.state = await self._load()
+        check_user(self.state, request.user)
+        asked, answered = await self._under_key()
+        if answered:
+            return encode(SyncReply(reply=msgspec.json.decode(answered.original) | {"id": f"{self.key}-reply"}))
+        outline, plan = await self._plan(repeated=asked)
+        kept = len(outline.ids) - plan.dropped
+        kept_seq = outline.seqs[kept - 1] if kept else 0
+        if plan.answered:
+            return encode(SyncReply(reply=await self._message(outline.ids[-1], kept_seq)))
+
+        window = self.state.window
+        later = window.entries[position(window.entries, kept_seq + 1) :]
+        notes = [entry for entry in later if entry.role == "system" and window.is_history(entry)]
+        system = self._changed_system()
+        new = self._new_messages(plan.known, [] if plan.dropped else [entry.text for entry in notes])
+        if new:
+            question, attempts = new[-1]["id"], 0
+        else:
+            question, attempts = outline.ids[kept - 1] if kept else "", window.last_seq - kept_seq
+        anchor = []
+        if kept and (is_system(new[0]) if new else system):
+            anchor = [await self._message(outline.ids[kept - 1], kept_seq)]
+        if plan.dropped:
+            await self._retract([*outline.ids[kept:], *(entry.id for entry in notes)])
+
+        context, recall = await self._context(_batches(system, anchor, new))
+        reply_id = f"{self.key}-reply" if self.key else "r" + digest(f"{question}/{attempts}".encode())[:10].hex()
+        return encode({"context": msgspec.Raw(context), "recall": recall, "question": question, "reply_id": reply_id})
+
+    async def _load(self) -> Conversation:
+        if state := self.owner.in_memory((self.call.scope.tenant, self.conversation)):
+            return state
+        state = Conversation(self.call.scope.tenant, self.conversation)
+        await self.run(load_conversations, [state])
+        return state
+
+    async def _read(self, message_id: str) -> Stored | None:
+        key = self.state.key
+        return (await self.run(history.read_ids, [(key, message_id)]))[key].get(message_id)
+
+    async def _message(self, message_id: str, seq: int) -> Message:
+        if not (entry := self.state.window.find(seq)):
+            stored = await self._read(message_id)
+            if not stored or not (entry := stored.current):
+                raise _Outdated
+        return conversations.original(entry)
+
+    async def _under_key(self) -> tuple[bool, Stored | None]:
+        """Whether the request's idempotency key has stored its messages, and the reply that it had."""
+        if not self.key:
+            return False, None
+        names = (f"{self.key}-1", f"{self.key}-reply")
+        asked, answered = [await self._read(name) if self.state.may_hold(name) else None for name in names]
+        if asked and meaning(msgspec.json.decode(asked.original)) != meaning(self.request.messages[-1]):
+            raise Conflict("this key was used for another request", field="idempotency_key")
+        return asked is not None, answered
+
+    async def _plan(self, *, repeated: bool) -> tuple[Outline, Plan]:
+        request, sent = self.request, self.sent
+        outline = await self._outline(usual_depth(sent))
+        if repeated:
+            return outline, Plan(len(sent.roles))
+        retry = request.retry and not self.key
+        while True:
+            plan = reconcile(sent, outline, request.history, retry=retry, distinct=bool(self.key))
+            if plan is None:
+                outline = await self._outline(history.NEWEST)
+            elif plan.dropped and plan.known < len(sent.roles) and await self._is_stale_copy(outline, plan):
+                outline.meanings[-plan.dropped] = sent.meanings[plan.known]
+            else:
+                return outline, plan
+
+    async def _is_stale_copy(self, outline: Outline, plan: Plan) -> bool:
+        """A message that was edited by another route stays so, although the client still sends its first wording."""
+        sent = self.sent.meanings[plan.known]
+        if sent == outline.meanings[-plan.dropped] or not (stored := await self._read(outline.ids[-plan.dropped])):
+            return False
+        current = stored.current and stored_meaning(stored.current)
+        return sent in (meaning(msgspec.json.decode(stored.original))[1], current)
+
+    async def _outline(self, depth: int) -> Outline:
+        state = self.state
+        outline = state.outline = state.outline or Outline()
+        while span := outline.catch_up(state.window, state.version, state.progress.rewrites, depth):
+            if (entries := await self.run(_read_committed, state.key, outline.version, *span)) is None:
+                raise _Outdated
+            outline.add(*span, entries)
+        self.version = state.version
+        return outline
+
+    def _changed_system(self) -> list[Message]:
+        if list(map(message_text, self.system)) == [entry.text for entry in self.state.window.system]:
+            return []
+        return [self._to_store(index) for index in range(len(self.system))]
+
+    def _new_messages(self, known: int, stored_notes: list[str]) -> list[Message]:
+        messages = self.request.messages
+        first = self.positions[known - 1] + 1 if known else len(self.system)
+        while first < len(messages) and is_system(messages[first]) and message_text(messages[first]) in stored_notes:
+            first += 1
+        return [self._to_store(index) for index in range(first, len(messages))]
+
+    def _to_store(self, index: int) -> Message:
+        """A client's own ids come back with edited text and on other branches, so they cannot be ours."""
+        given = self.request.messages[index]
+        conversations.check_given(given, f"messages[{index}]")
+        message = {key: value for key, value in given.items() if value is not None or key == "content"}
+        if "id" in message:
+            message["provider_id"] = message["id"]
+        last = index == len(self.request.messages) - 1
+        return message | {"id": f"{self.key}-1" if self.key and last else fresh_id()}
+
+    async def _retract(self, ids: list[str]) -> None:
+        """Newest first, so that a crash leaves a shorter history, not one with holes."""
+        if self.state.version != self.version:
+            raise _Outdated
+        event = partial(MessageRetracted, tenant=self.call.scope.tenant, conversation=self.conversation)
+        for end in range(len(ids), 0, -_RETRACTIONS_AT_ONCE):
+            some = reversed(ids[max(0, end - _RETRACTIONS_AT_ONCE) : end])
+            try:
+                await asyncio.gather(*(self.owner.apply(event(message_id=each)) for each in some))
+            except NotFound:
+                raise _Outdated from None
+        self.version += len(ids)
+
+    async def _context(self, batches: list[list[Message]]) -> tuple[bytes, bool]:
+        """Appends the batches. Returns the context, and whether it counts `context_request` among its tools."""
+        plain = self.request.context
+        if not batches and self.request.policy not in (None, self.state.policy):
+            plain = replace(plain, policy=self.request.policy)
+        build = partial(conversations.context, self.call, self.conversation)
+        recall = await self._recall_helps()
+        try:
+            options = with_recall(plain) if recall else plain
+            context = await (self._append(batches, options) if batches else build(options))
+        except DoesNotFit:
+            if not recall:
+                raise
+            return await build(plain), False
+        if not recall:
+            # This very context may be the first to leave something out.
+            self.state = self.owner.in_memory((self.call.scope.tenant, self.conversation)) or self.state
+            with suppress(DoesNotFit):
+                if await self._recall_helps():
+                    return await build(with_recall(plain)), True
+        return context, recall
+
+    async def _recall_helps(self) -> bool:
+        """Once true it stays so as the conversation grows, which keeps the tools, and the prompt's prefix, the same."""
+        request, state = self.request, self.state
+        leaves_out = state.window.summary or any(layout.omitted[0] for layout in state.layouts.values())
+        if not (request.offer_recall and leaves_out):
+            return False
+        policies = await self.call.worker.services.policies.get(state.tenant)
+        policy = policies.choose(request.policy or state.policy, state.user or request.user or state.id).policy
+        return policy.recall.enabled and policy.mode in RECALLING
+
+    async def _append(self, batches: list[list[Message]], options: ContextOptions) -> bytes:
+        for batch in batches:
+            append = AppendRequest(
+                messages=batch,
+                user=self.request.user,
+                policy=self.request.policy,
+                context=options if batch is batches[-1] else None,
+                publish=False,
+                if_version=self.version,
+            )
+            try:
+                reply = await conversations.append(self.call, self.conversation, append)
+            except Conflict as conflict:
+                raise _Outdated if conflict.field == "if_version" else conflict from None
+            appended = msgspec.json.decode(reply, type=_Appended)
+            self.version = appended.version
+        return bytes(appended.context)
+
+
+def with_recall(options: ContextOptions) -> ContextOptions:
+    return replace(options, tools=[*options.tools, TOOL])
+
+
+def _batches(system: list[Message], anchor: list[Message], new: list[Message]) -> list[list[Message]]:
+    """System messages replace the system text only where they open a batch and something follows.
+
+    So a stored message, which is ignored when it comes again, serves to follow them or to open the batch.
+    """
+    batches = [[*system, *anchor]] if system and anchor else []
+    messages = [*anchor, *new] if anchor and new else [] if anchor else [*system, *new]
+    step = limits.BATCH_MESSAGES - 1
+    return batches + [messages[max(0, start - 1) : start + step] for start in range(0, len(messages), step)]
+
+
+def _read_committed(connection: Connection, key: UUID, version: int, first: int, last: int) -> list[Entry] | None:
+    """None while memory, which is at `version`, is ahead of Postgres."""
+    if history.committed_version(connection, key) < version:
+        return None
+    return history.read_entries(connection, key, first, last)
