@@ -11,6 +11,7 @@ import msgspec
 from sqlalchemy import Connection
 
 from ctxstream.core.entry import Entry
+from ctxstream.core.summaries.material import summarizable
 from ctxstream.llm.summarizer import SummaryFailed
 from ctxstream.models.codec import encode
 from ctxstream.models.errors import Unavailable
@@ -129,7 +130,9 @@ class SummarizerAgent:
                 found += facts
             if read_through >= lease.through:
                 break
-            entries, read_through = await self._run(_read_page, lease, read_through, lease.through, lease.basis)
+            entries, read_through = await self._run(
+                _read_page, lease, material.subject, read_through, lease.through, lease.basis
+            )
         # Retracted messages at the end of the range are covered too.
         summary = msgspec.structs.replace(summary or Summary(0, 0, "", "extractive"), through=lease.through)
         event = SummaryCommitted(
@@ -174,13 +177,16 @@ def _read_material(connection: Connection, lease: Lease) -> Material | None:
     facts = current_facts(connection, scope, subject.user) if subject.user else ()
     if lease.kind == "summary":
         previous = jobs.read_previous_summary(connection, lease)
-        page = _read_page(connection, lease, previous.through if previous else 0, lease.through, lease.basis)
+        page = _read_page(connection, lease, subject, previous.through if previous else 0, lease.through, lease.basis)
         return Material(subject, policy, previous, facts, *page)
     progress = subject.progress
-    page = _read_page(connection, lease, progress.reviewed_through, progress.last_seq, subject.version)
+    page = _read_page(connection, lease, subject, progress.reviewed_through, progress.last_seq, subject.version)
     return Material(subject, policy, None, facts, *page)
 
 
-def _read_page(connection: Connection, lease: Lease, after: int, through: int, version: int) -> tuple[list[Entry], int]:
+def _read_page(
+    connection: Connection, lease: Lease, subject: Subject, after: int, through: int, version: int
+) -> tuple[list[Entry], int]:
     last = min(after + PAGE_MESSAGES, through)
-    return history.read_entries(connection, lease.conversation, after + 1, last, version), last
+    entries = history.read_entries(connection, lease.conversation, after + 1, last, version)
+    return summarizable(entries, subject.window), last

@@ -8,6 +8,7 @@ import msgspec
 from sqlalchemy import ColumnElement, Connection, and_, func, select, text
 
 from ctxstream.core.conversation import Progress
+from ctxstream.core.window import WindowState
 from ctxstream.models.api import TenantLimits
 from ctxstream.models.codec import encode
 from ctxstream.models.events import SummaryCommitted
@@ -39,6 +40,7 @@ class Subject(NamedTuple):
     user: str | None
     version: int
     progress: Progress
+    window: WindowState
     idle_seconds: float
 
 
@@ -104,7 +106,8 @@ def read_subject(connection: Connection, lease: Lease, *, lock: bool = False) ->
     row = connection.execute(query.with_for_update(key_share=True) if lock else query).first()
     if not row or row.id is None:
         return None
-    return Subject(row.id, row.user_id, row.version, decode_head(row.head).progress, float(row[4]))
+    head = decode_head(row.head)
+    return Subject(row.id, row.user_id, row.version, head.progress, head.window, float(row[4]))
 
 
 def read_previous_summary(connection: Connection, lease: Lease) -> Summary | None:

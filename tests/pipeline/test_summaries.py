@@ -45,6 +45,7 @@ def test_every_message_is_live_or_was_shown_to_the_summarizer(api, llm):
     assert state["summary"]["version"] == llm.count > 1
     covered = set(range(state["summary"]["through"] - 1))
     assert set().union(*(markers(request.text) for request in llm.requests)) == covered
+    assert not any("terse" in request.text for request in llm.requests)
     context = api.context("c")
     assert context["messages"][0] == SYSTEM and "They talked about gardens." in text_of(context)
     live = [each["content"] for each in context["messages"] if each["content"].startswith("<")]
