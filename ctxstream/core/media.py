@@ -3,6 +3,7 @@
 import base64
 import io
 import re
+from functools import lru_cache
 from math import ceil, sqrt
 
 from PIL import Image
@@ -53,6 +54,7 @@ def detail(image: Piece) -> str:
     return given if given in ("low", "high", "original") else "auto"
 
 
+@lru_cache(maxsize=256)
 def image_tokens(width: int, height: int, detail: str, model: str) -> int:
     if "claude" in model:
         edge, most = (1568, 1568) if re.search(OLDER_CLAUDE, model) else (2576, 4784)
@@ -88,6 +90,8 @@ def _patches(width: float, height: float, side: int, most: int) -> int:
 def _pixels(url: str) -> tuple[int, int] | None:
     # Pillow reads the size from the header, except for WebP.
     data = _inline(url if url.startswith("data:image/webp") else url[:_HEADER_CHARACTERS])
+    if not data:
+        return None
     try:
         with Image.open(io.BytesIO(data), formats=("PNG", "JPEG", "GIF", "WEBP")) as image:
             return image.size

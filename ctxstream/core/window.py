@@ -20,6 +20,7 @@ _MOST_SPARED = 12
 _MOST_MARKED = 32
 _MARKED_IMPORTANCE = 0.9
 _BYTES_PER_ENTRY = 700
+_BYTES_PER_TOKEN = 20  # Of a summary, with its rendering.
 _COPIES = 4  # Of a message's text: its body, its reading, and the cached renderings.
 
 
@@ -264,7 +265,7 @@ class Window:
 
     def _weigh(self) -> None:
         held = [entry for entry in self.system if entry.seq < self.first_seq]
-        self.weight = sum(map(_weight, held + self.older + self.entries))
+        self.weight = sum(map(_weight, held + self.older + self.entries)) + _BYTES_PER_TOKEN * self.summary_tokens
 
 
 def _weight(entry: Entry) -> int:

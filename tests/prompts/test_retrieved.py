@@ -103,6 +103,15 @@ def test_chunks_push_back_a_full_window():
     assert blocks(chat.context(Memory(chunks=chunks, documents_searched=True)))["documents"]["items"] == 5
 
 
+def test_chunks_on_every_request_leave_the_prefix_mostly_stable():
+    chat, misses = Chat(mode="rag", budget=4000), 0
+    memory = Memory(chunks=tuple(Chunk(number, "faq", "FAQ", "", words(130)) for number in range(5)))
+    for number in range(200):
+        assert blocks(chat.add(*turn(number)).assemble(memory))["documents"]["items"] == 5
+        misses += number > 2 and not chat.prompt.repeated_tokens
+    assert misses <= 12
+
+
 def test_the_model_is_told_when_a_search_found_nothing():
     context = Chat(user("Returns?"), mode="rag").context(Memory(documents_searched=True, notes=("lexical only",)))
     assert "found nothing" in context["messages"][0]["content"]

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from ctxstream.core.assembly import texts
 from ctxstream.core.assembly.draft import Draft
-from ctxstream.core.assembly.rendering import FACTS, INPUT, SUMMARY
+from ctxstream.core.assembly.rendering import DOCUMENTS, FACTS, INPUT, SUMMARY
 from ctxstream.core.assembly.trimming import Limits, after_summary, newest_that_fit, trim_history
 from ctxstream.core.units import position
 from ctxstream.models.layout import Layout, Trim
@@ -17,7 +17,7 @@ _RETRIEVING = ("auto", "hybrid", "rag")
 _GIVEN_SHARE = 8  # A given input is not stored, so no more than an eighth of the budget of it moves the trim.
 
 
-def settle_history(draft: Draft, previous: Layout | None, now: int) -> None:
+def settle_history(draft: Draft, previous: Layout | None, now: int, *, has_chunks: bool) -> None:
     policy = draft.policy
     carried = _carried(draft, previous) if previous else None
     draft.show_messages(carried or _untrimmed(draft))
@@ -31,7 +31,9 @@ def settle_history(draft: Draft, previous: Layout | None, now: int) -> None:
             )
         return
     excess = max(0, draft.blocks[INPUT].tokens - draft.budget // _GIVEN_SHARE) if draft.given else 0
-    if free + excess < 0 or not complete:
+    # Cutting back for chunks on request after request would miss the cache each time, and a trim misses it once.
+    crowded = has_chunks and carried and previous and previous.costs[DOCUMENTS] and previous.first > trim.first
+    if free + excess < 0 or not complete or (crowded and not policy.summarizes):
         draft.show_messages(_trim(draft, now, excess, by_tokens=True, step=previous is not None))
     elif policy.max_turns or policy.max_age:
         if _breaks_limits(draft, now):

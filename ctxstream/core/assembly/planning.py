@@ -69,7 +69,7 @@ def _arrange(draft: Draft, memory: Memory, previous: Layout | None, now: int) ->
     draft.show_summary()
     if memory.core_facts:
         draft.show_facts(memory.core_facts)
-    settle_history(draft, previous, now)
+    settle_history(draft, previous, now, has_chunks=bool(memory.chunks))
     if _brings_material(draft, memory) or draft.free < 0:
         make_room(draft, memory)
 
