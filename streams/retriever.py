@@ -20,7 +20,7 @@ from ctxstream.models.policy import Policy
 from ctxstream.settings import Settings
 from ctxstream.store.changes import Change
 from ctxstream.store.database import Database
-from ctxstream.streams.retrieval.cache import MEGABYTE
+from ctxstream.streams.cache import MEGABYTE
 from ctxstream.streams.retrieval.histories import Histories
 from ctxstream.streams.retrieval.libraries import NO_DOCUMENTS, Libraries
 from ctxstream.streams.retrieval.profiles import NO_FACTS, Profiles

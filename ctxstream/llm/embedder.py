@@ -55,14 +55,10 @@ class LocalEmbedder:
 
 class RemoteEmbedder:
     def __init__(self, settings: Settings) -> None:
-        from openai import AsyncOpenAI  # Importing it takes half a second.
+        from ctxstream.llm.chat import IsolatedOpenAI  # Importing the SDK takes half a second.
 
         self._model = settings.embedding_model
-        # Without a key of ours, the SDK would send OPENAI_API_KEY to this endpoint.
-        key = settings.embedding_api_key or "none"
-        self._client = AsyncOpenAI(
-            base_url=settings.embedding_base_url, api_key=key, timeout=_REQUEST_SECONDS, max_retries=0
-        )
+        self._client = IsolatedOpenAI(settings.embedding_base_url, settings.embedding_api_key, _REQUEST_SECONDS)
 
     async def embed(self, texts: Sequence[str]) -> Vectors:
         reply = await self._client.embeddings.create(model=self._model, input=list(texts), encoding_format="float")

@@ -12,7 +12,7 @@ from ctxstream.models.tables import conversations
 from ctxstream.store.database import Database
 from ctxstream.store.history import read_entries
 from ctxstream.store.windows import decode_head
-from ctxstream.streams.retrieval.cache import Cache
+from ctxstream.streams.cache import WeighedCache
 
 _PAGE = 1000
 _INLINE_TOKENS = 12_000  # A few milliseconds of indexing.
@@ -22,7 +22,7 @@ _EMPTY = History()
 class Histories:
     def __init__(self, database: Database, limit: int) -> None:
         self._database = database
-        self.cache: Cache[UUID, History] = Cache(limit, lambda history: history.weight)
+        self.cache: WeighedCache[UUID, History] = WeighedCache(limit, lambda history: history.weight)
 
     def peek(self, conversation: Conversation) -> History | None:
         """The index, if it can be brought up to date quickly from the window."""

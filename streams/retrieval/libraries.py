@@ -9,7 +9,7 @@ from ctxstream.models.memory import Chunk
 from ctxstream.store.database import Database
 from ctxstream.store.documents import chunks_by_id, current_chunk_ids
 from ctxstream.store.scope import Scope
-from ctxstream.streams.retrieval.cache import Cache
+from ctxstream.streams.cache import WeighedCache
 
 NO_DOCUMENTS = Library()
 _PAGE = 2000
@@ -19,8 +19,8 @@ _MOST_CHANGES = 100_000
 class Libraries:
     def __init__(self, database: Database, limit: int, text_limit: int) -> None:
         self._database = database
-        self.cache: Cache[str, Library] = Cache(limit, lambda library: library.weight)
-        self._texts: Cache[tuple[str, int], Chunk] = Cache(
+        self.cache: WeighedCache[str, Library] = WeighedCache(limit, lambda library: library.weight)
+        self._texts: WeighedCache[tuple[str, int], Chunk] = WeighedCache(
             text_limit, lambda chunk: 300 + 2 * (len(chunk.title) + len(chunk.heading) + len(chunk.text))
         )
         # By tenant, the documents that its index has yet to take in, each with the tick of its last change.

@@ -13,7 +13,7 @@ from ctxstream.store.database import Database
 from ctxstream.store.facts import current_facts_of
 from ctxstream.store.history import NEWEST
 from ctxstream.store.scope import Scope
-from ctxstream.streams.retrieval.cache import Cache
+from ctxstream.streams.cache import WeighedCache
 
 NO_FACTS = Profile(())
 
@@ -21,10 +21,10 @@ NO_FACTS = Profile(())
 class Profiles:
     def __init__(self, database: Database, limit: int) -> None:
         self._database = database
-        self.cache: Cache[tuple[str, int, str], Profile] = Cache(
+        self.cache: WeighedCache[tuple[str, int, str], Profile] = WeighedCache(
             limit, lambda profile: profile.weight if profile.facts else 0
         )
-        self._checked: Cache[UUID, int] = Cache(limit // 2, lambda version: 0)
+        self._checked: WeighedCache[UUID, int] = WeighedCache(limit // 2, lambda version: 0)
         # Part of the key, so that all of a tenant's users are forgotten in one step.
         self._generations: dict[str, int] = {}
         self._next_generation = count(1)

@@ -1,10 +1,10 @@
 import asyncio
 
-from ctxstream.streams.retrieval.cache import Cache
+from ctxstream.streams.cache import WeighedCache
 
 
 def test_the_least_recently_used_goes_first_and_the_newest_always_stays():
-    cache = Cache(30_000, len)
+    cache = WeighedCache(30_000, len)
     for key in "abc":
         cache.put(key, "x" * 9000)
     cache.get("a")
@@ -16,7 +16,7 @@ def test_the_least_recently_used_goes_first_and_the_newest_always_stays():
 
 def test_callers_share_a_load_unless_the_key_changed_meanwhile():
     async def scenario():
-        cache, started, finish = Cache(30_000, len), [], asyncio.Event()
+        cache, started, finish = WeighedCache(30_000, len), [], asyncio.Event()
 
         async def load():
             started.append(value := f"value {len(started)}")
