@@ -84,7 +84,7 @@ def _parameters(route: Route, schemas: _Schemas) -> list[Json]:
 
 
 def _responses(route: Route, schemas: _Schemas) -> Json:
-    if isinstance(route.reply, dict):
+    if isinstance(route.reply, dict):  # By status.
         replies = route.reply
     elif route.reply is None and route.media == "application/json":
         replies = {HTTPStatus.NO_CONTENT: None}

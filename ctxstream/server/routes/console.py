@@ -33,7 +33,7 @@ async def console(call: Call) -> web.Response:
     return _file("index.html")
 
 
-@routes.add("GET", "/console/", media="text/html", access="public")
+@routes.add("GET", "/console/", reply={308: None}, access="public")
 async def console_folder(call: Call) -> web.Response:
     """Leads to /console."""
     return web.Response(status=308, headers={"Location": "../console"})
