@@ -8,7 +8,7 @@ import gzip
 import json
 from pathlib import Path
 
-from benchmarks.billing import Bill, cost_per_request
+from ctxstream.core.billing import Bill, cost_per_request
 from tests.prompts import judge
 from tests.prompts.chat import Chat
 

@@ -1,23 +1,28 @@
 """Bills a series of prompts as a provider with a prompt cache does. Shares no code with the assembler."""
 
 import json
+from collections.abc import Collection, Iterable
 from os.path import commonprefix
 
 from ctxstream.core.tokens import count
+from ctxstream.models.messages import Message
 
 CACHED_FROM = 1024
 CACHED_PRICE = 0.1
+
+_Key = tuple[str, str | None, str]  # Role, name and text.
+_Trie = dict[_Key, "_Trie"]
 
 
 class Bill:
     """One conversation's requests. The longest prefix that any earlier request had costs a tenth, from 1,024 tokens."""
 
-    def __init__(self):
+    def __init__(self) -> None:
         self.requests = self.tokens = self.cached = 0
-        self._seen = {}  # A trie of messages.
-        self._costs = {}
+        self._seen: _Trie = {}
+        self._costs: dict[_Key, int] = {}
 
-    def add(self, messages):
+    def add(self, messages: Iterable[Message]) -> float:
         """Bills one request in the OpenAI chat format, and returns its cost in full-price tokens."""
         node, tokens, repeated, matching = self._seen, 3, 0, True
         for message in messages:
@@ -37,14 +42,14 @@ class Bill:
         return tokens - cached * (1 - CACHED_PRICE)
 
     @property
-    def cost(self):
+    def cost(self) -> float:
         return self.tokens - self.cached * (1 - CACHED_PRICE)
 
 
-def cost_per_request(bills):
+def cost_per_request(bills: Collection[Bill]) -> float:
     return sum(bill.cost for bill in bills) / sum(bill.requests for bill in bills)
 
 
-def _text(message):
+def _text(message: Message) -> str:
     content, calls = message.get("content") or "", message.get("tool_calls")
     return (content if isinstance(content, str) else json.dumps(content)) + (json.dumps(calls) if calls else "")
