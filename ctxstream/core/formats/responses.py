@@ -66,7 +66,7 @@ class Responses(Dialect):
     def _result(self, entry: Entry, result: Piece, paired: bool) -> Segment:
         content = _content(result.inner)
         native = paired or (_is_own(result) and result.raw["type"] == "function_call_output")
-        item = _item(entry, result.raw) if native else {"type": "function_call_output"}
+        item: Json = _item(entry, result.raw) if native else {"type": "function_call_output"}
         item["call_id"] = result.id
         if item["type"] in ("function_call_output", "custom_tool_call_output"):
             if content and (isinstance(item.get("output"), list) or any(piece.kind != "text" for piece in content)):
