@@ -33,10 +33,15 @@ def summary_text(summary: Summary, fit: SummaryFit, shown: Collection[int], *, s
     """`shown` names the covered messages that are elsewhere in the prompt."""
     lines = [summary.text[: fit.characters]] if fit.characters else []
     if fit.values:
-        lines += [VALUES_HEADING, *(quote.text for quote in summary.values[: fit.values])]
+        lines += [VALUES_HEADING, *_oldest_first(summary.values[: fit.values])]
     if fit.key_messages:
-        lines += [KEY_MESSAGES_HEADING, *(quote.text for quote in key_messages(summary, shown)[: fit.key_messages])]
+        lines += [KEY_MESSAGES_HEADING, *_oldest_first(key_messages(summary, shown)[: fit.key_messages])]
     return fenced("snapshot" if snapshot else "summary", "\n".join(lines))
+
+
+def _oldest_first(quotes: Iterable[Quote]) -> list[str]:
+    """So that a correction follows what it corrects."""
+    return [quote.text for quote in sorted(quotes, key=lambda quote: quote.seq)]
 
 
 def fact_line(fact: Fact) -> str:
