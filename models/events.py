@@ -45,6 +45,13 @@ class MessageRetracted(Event, kw_only=True, tag="message-retracted"):
     message_id: Id | None = None  # None: the newest message.
 
 
+class UserNamed(Event, kw_only=True, tag="user-named"):
+    """A request for a context said whose conversation this is. It takes no version."""
+
+    user: Id
+    creates: bool = False  # Whether it applies to a conversation that does not exist yet.
+
+
 class ConversationErased(Event, kw_only=True, tag="conversation-erased"):
     user: Id | None = None  # Refused if the conversation belongs to another user.
     max_version: Position | None = None  # Refused if the conversation has gone past this version.
@@ -70,6 +77,7 @@ AnyEvent = (
     | MessagesAppended
     | MessageEdited
     | MessageRetracted
+    | UserNamed
     | ConversationErased
     | SummaryCommitted
     | MessagesReviewed

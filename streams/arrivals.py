@@ -19,7 +19,9 @@ from ctxstream.streams.builder import Build
 log = logging.getLogger(__name__)
 
 ORIGIN_HEADER = "ctxstream-origin"
+# Escaping can make text six times as long, and the letter must still fit a record.
 _QUOTED_BYTES = 1024 * 1024
+_QUOTED_KEY_BYTES = 2048
 
 
 class Arrival(msgspec.Struct):
@@ -39,6 +41,10 @@ def origin_of(record: Any) -> str:
     for name, value in record.headers or ():
         if name == ORIGIN_HEADER and value and len(value) < 64 and value.replace(b"-", b"").isalnum():
             return str(value.decode())
+    return own_origin(record)
+
+
+def own_origin(record: Any) -> str:
     return f"k{record.partition}-{record.offset}-{record.timestamp:x}"
 
 
@@ -66,7 +72,7 @@ def reject(record: Any, reason: str) -> Rejected:
         topic=record.topic,
         partition=record.partition,
         offset=record.offset,
-        key=_as_text(record.key),
+        key=_as_text(record.key and record.key[:_QUOTED_KEY_BYTES]),
         value=_as_text(record.value),
         tenant=names.tenant if names else None,
         conversation=names.conversation if names else None,

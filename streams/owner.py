@@ -10,7 +10,7 @@ from typing import Any
 from ctxstream.core.conversation import Conversation
 from ctxstream.models.context import ContextOptions
 from ctxstream.models.errors import Unavailable
-from ctxstream.models.events import Event
+from ctxstream.models.events import Event, UserNamed
 from ctxstream.streams.builder import Build, Outcome
 from ctxstream.streams.flush import Waiter
 from ctxstream.streams.pipeline import Pipeline
@@ -55,6 +55,10 @@ class Owner:
             del tenure.deadlines[reply]
 
     async def context(self, name: Name, options: ContextOptions) -> Outcome:
+        if options.user and not ((held := self.in_memory(name)) and held.user):
+            # Whose conversation it is decides what later events do, so a replay has to learn it from the log.
+            named = UserNamed(tenant=name[0], conversation=name[1], user=options.user, creates=bool(options.input))
+            return await self.apply(named, options)
         tenure = self._pipeline.tenure
         reply: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
         tenure.deadlines[reply] = time.monotonic() + REPLY_SECONDS

@@ -43,7 +43,7 @@ class _Search:
 
     def recall(self, history: History, similar: Similar | None = None) -> Recall:
         wants = self.wants
-        before = _input_seq(self.conversation, wants.query)
+        before = input_seq(self.conversation, wants.query)
         return recall(
             history, self.intent, budget=wants.budget, live_from=wants.recall_before, before=before, similar=similar
         )
@@ -150,6 +150,8 @@ class Retriever:
             self._profiles.changed(change.tenant, change.subject if change.kind == "facts" else "")
         if change.kind in ("documents", "tenant"):
             self._libraries.changed(change.tenant, change.subject if change.kind == "documents" else "")
+        if change.kind == "erased":  # Any worker may have indexed it for a search.
+            self.forget(UUID(change.subject))
         if change.kind == "everything":
             self._profiles.cache.clear()
             self._libraries.clear()
@@ -190,7 +192,7 @@ def _plan(
     )
 
 
-def _input_seq(conversation: Conversation, query: str) -> int:
+def input_seq(conversation: Conversation, query: str) -> int:
     """Where the current input starts. It would be its own best match."""
     anchor = conversation.window.anchor
     return anchor.seq if anchor and anchor.entries[0].text == query else conversation.progress.last_seq + 1

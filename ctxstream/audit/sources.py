@@ -70,6 +70,9 @@ class Sources:
         self._entries[seq] = entry
         self._held_bytes += _BYTES_PER_ENTRY + (len(entry.body) if entry else 0)
 
+    def forget(self, seq: int) -> None:
+        self._entries.pop(seq, None)
+
     def entries(self, seqs: Collection[int], version: int) -> dict[int, Entry]:
         held = self._entries
         found = {seq: entry for seq in seqs if (entry := held.get(seq))}

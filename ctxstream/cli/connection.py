@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ctxstream.settings import PREFIX, Settings
+from ctxstream.settings import PREFIX, Settings, SettingsError
 
 if TYPE_CHECKING:
     from ctxstream.client import Client
+    from ctxstream.store.database import Database
 
 LOCAL_ENV = Path(".ctxstream/env")
 _ADDRESSES = ("URL", "KAFKA", "DATABASE_URL")
@@ -32,6 +34,19 @@ def connect(*, retry_for: float = 3.0, timeout: float = 15.0) -> "Client":
 
     settings = load_settings()
     return Client(settings.url, settings.api_key, admin_key=settings.admin_key, retry_for=retry_for, timeout=timeout)
+
+
+@contextmanager
+def open_database(settings: Settings) -> Iterator["Database"]:
+    from ctxstream.store.database import Database
+    from ctxstream.store.schema import is_current
+
+    settings.require("database_url")
+    with closing(Database(settings.database_url)) as database:
+        with database.transaction() as connection:
+            if not is_current(connection):
+                raise SettingsError("The database does not have this release's schema; run `ctxstream migrate`.")
+        yield database
 
 
 def pages(fetch: Callable[..., Any]) -> Iterator[Any]:

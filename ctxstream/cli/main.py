@@ -7,7 +7,22 @@ from typing import Any
 from typer import Exit, Typer
 from typer.core import TyperGroup
 
-from ctxstream.cli import context, demo, documents, erase, policy, tail, tenant, transfer, up, worker
+from ctxstream.cli import (
+    context,
+    dead_letters,
+    demo,
+    documents,
+    erase,
+    policy,
+    replay,
+    tail,
+    tenant,
+    transfer,
+    up,
+    verify,
+    what_if,
+    worker,
+)
 from ctxstream.cli.terminal import err, say
 from ctxstream.models.errors import CtxstreamError
 from ctxstream.settings import SettingsError
@@ -65,6 +80,10 @@ app.command()(transfer.export)
 app.command()(context.context)
 app.command()(tail.tail)
 app.command()(erase.erase)
+app.command()(verify.verify)
+app.command()(replay.replay)
+app.command()(what_if.what_if)
+app.add_typer(dead_letters.app, name="dead-letters")
 app.add_typer(tenant.app, name="tenant")
 app.add_typer(policy.app, name="policy")
 app.add_typer(documents.app, name="documents")

@@ -34,10 +34,13 @@ def print_json(value: object, *, indent: int = 2) -> None:
     sys.stdout.buffer.flush()
 
 
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, unbroken: int = 0) -> None:
+    """The first `unbroken` columns stay on one line, to be copied."""
     from rich.table import Column, Table
 
     table = Table(*(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False)
+    for column in table.columns[:unbroken]:
+        column.no_wrap = True
     for row in rows:
         table.add_row(*(plain("" if cell is None else cell) for cell in row))
     out.print(table)

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from ctxstream.cli.connection import connect
-from ctxstream.cli.terminal import counted, err, say
+from ctxstream.cli.progress import progress_bar
+from ctxstream.cli.terminal import counted, say
 from ctxstream.models.errors import CtxstreamError, NotFound
 
 if TYPE_CHECKING:
@@ -30,19 +31,16 @@ def import_(
     wait: Annotated[float, Option(min=0, help="Stop waiting for summaries after this many seconds without one.")] = 60,
 ) -> None:
     """Load conversations from a file. A second run doubles nothing."""
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-
     from ctxstream.cli.files import as_text, located
     from ctxstream.cli.transcripts import read_transcripts
 
-    columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
     started = time.monotonic()
     with file.open("rb") as raw, connect() as probe, connect(retry_for=120, timeout=60) as client:
         probe.policy(policy) if policy else probe.policies()  # Fails quickly on a wrong address, key or policy.
         default_id = id or Path(file.name.removesuffix(".gz")).stem
         ids: list[str] = []
         messages = 0
-        with Progress(*columns, console=err) as progress:
+        with progress_bar() as progress:
             with located(file), as_text(raw, file) as text:
                 total = None
                 if raw.seekable():  # A first pass finds a bad line before anything is stored.

@@ -25,6 +25,7 @@ class Progress(Struct, array_like=True):
     job_through: int = 0
     reviewed_through: int = 0
     rewrites: tuple[tuple[int, int], ...] = ()  # Version and seq, both ascending.
+    user_recorded: bool = False  # Whether a row of the record names the user.
 
     def note_rewrite(self, version: int, seq: int) -> None:
         rewrites = [*(rewrite for rewrite in self.rewrites if rewrite[1] < seq), (version, seq)]

@@ -26,6 +26,7 @@ from ctxstream.models.events import (
     MessagesAppended,
     MessagesReviewed,
     SummaryCommitted,
+    UserNamed,
 )
 from ctxstream.models.memory import FoundFact
 from ctxstream.models.messages import OWN_KEYS
@@ -46,6 +47,8 @@ def apply(incoming: Incoming, effects: ConversationEffects) -> Entry | None:
             _summarize(event, incoming.at, effects)
         case MessagesReviewed():
             _review(event, incoming.at, effects)
+        case UserNamed():
+            _name_user(event, effects)
         case ConversationErased():
             _erase(event, incoming.at, effects)
         case _:
@@ -76,10 +79,11 @@ def _append(
     if isinstance(event, MessagesAppended) and event.if_version not in (None, conversation.version):
         raise Conflict(f"the conversation is at version {conversation.version}", field="if_version")
 
-    user = event.user if event.user != conversation.user else None
+    user = None if conversation.progress.user_recorded else event.user or conversation.user
     policy = event.policy if event.policy != conversation.policy else None
     attributes = encode(Attributes(user, policy, system)) if user or policy or system else b""
-    conversation.user = user or conversation.user
+    if user:
+        conversation.user, conversation.progress.user_recorded = user, True
     conversation.policy = policy or conversation.policy
     conversation.exists = True
     conversation.message_count += len(fresh)
@@ -100,6 +104,14 @@ def _append(
     for _, entry in fresh[system:]:
         conversation.window.append(entry)
     return fresh[-1][1]
+
+
+def _name_user(event: UserNamed, effects: ConversationEffects) -> None:
+    conversation = effects.conversation
+    check_user(conversation, event.user)
+    if not conversation.user and (conversation.exists or event.creates):
+        conversation.user = event.user
+        conversation.exists = effects.head_changed = True
 
 
 def _unseen(incoming: Incoming, effects: ConversationEffects) -> list[tuple[Draft, Entry]]:
@@ -239,6 +251,7 @@ def _erase(event: ConversationErased, at: int, effects: ConversationEffects) -> 
     _record(effects, "erase", 0, at)
     _end_summary_job(effects)
     progress.last_seq = progress.reviewed_through = 0
+    progress.user_recorded = False
     progress.note_rewrite(conversation.version, 0)
 
 
@@ -254,7 +267,7 @@ def _note_facts(
     effects: ConversationEffects,
 ) -> None:
     conversation = effects.conversation
-    if user := conversation.user:
+    if conversation.progress.user_recorded and (user := conversation.user):
         effects.facts.extend(
             FactRow(
                 conversation.tenant, user, conversation.key, each.seq, each.key, each.value, each.confidence, origin, at

@@ -3,10 +3,12 @@
 from datetime import timedelta
 from typing import NamedTuple
 
+import msgspec
 from sqlalchemy import Connection, exists, func, select
 
 from ctxstream.models.tables import conversations, dead_letters, facts, jobs, metadata, tenants
 from ctxstream.store.changes import Change, announce
+from ctxstream.store.facts import erase_facts
 from ctxstream.store.scope import Scope
 
 PAGE_CONVERSATIONS = 2000
@@ -27,6 +29,14 @@ def list_conversations(
     if idle_days is not None:
         query = query.where(c.updated_at < func.now() - timedelta(days=idle_days))
     return [Listed(*row) for row in connection.execute(query)]
+
+
+def list_refused(connection: Connection, scope: Scope, user: str | None) -> list[str | None]:
+    """The conversations that dead letters name. Postgres cannot parse a letter that quotes a NUL, hence the pattern."""
+    name = func.substring(func.right(dead_letters.c.letter, 2000), r',"conversation":(".*")}$')
+    query = scope.select(dead_letters, name).distinct()
+    names = connection.scalars(query if user is None else query.where(dead_letters.c.user_id == user))
+    return [name and msgspec.json.decode(name) for name in names]
 
 
 def delete_user(connection: Connection, scope: Scope, user: str) -> None:
@@ -74,5 +84,5 @@ def delete_expired(connection: Connection, scope: Scope, days: float) -> None:
         old.origin == "caller",
         old.created_at.between(facts.c.created_at, cutoff),
     )
-    if connection.execute(scope.delete(facts).where(facts.c.created_at < cutoff, expired)).rowcount:
+    if erase_facts(connection, scope, facts.c.created_at < cutoff, expired):
         announce(connection, Change("facts", scope.tenant))

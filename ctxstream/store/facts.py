@@ -32,8 +32,15 @@ def add_fact(connection: Connection, scope: Scope, user: str, request: FactReque
 
 def delete_fact(connection: Connection, scope: Scope, user: str, key: str) -> None:
     spellings = {key.encode(), normal_key(key).encode()}
-    if not connection.execute(scope.delete(facts).where(facts.c.user_id == user, facts.c.key.in_(spellings))).rowcount:
+    if not erase_facts(connection, scope, facts.c.user_id == user, facts.c.key.in_(spellings)):
         raise NotFound("no such fact")
+
+
+def erase_facts(connection: Connection, scope: Scope, *conditions: ColumnElement[bool]) -> int:
+    """One that came from a message leaves a blank row, so that it is not derived from the record again."""
+    derived = scope.update(facts).where(*conditions, facts.c.conversation.is_not(None))
+    blanked = connection.execute(derived.values(key=b"", value=b"", withdrawn=True)).rowcount
+    return blanked + connection.execute(scope.delete(facts).where(*conditions)).rowcount
 
 
 def current_facts(connection: Connection, scope: Scope, user: str) -> list[Fact]:
@@ -59,7 +66,7 @@ def fact_history(connection: Connection, scope: Scope, user: str) -> list[Fact]:
 
 def facts_by_id(connection: Connection, scope: Scope, ids: Sequence[int]) -> list[Fact]:
     """In the order asked for. Deleted ones are missing."""
-    found = {row.id: _fact(row) for row in _rows(connection, scope, facts.c.id.in_(ids))} if ids else {}
+    found = {row.id: _fact(row) for row in _rows(connection, scope, facts.c.id.in_(ids)) if row.key} if ids else {}
     return [found[number] for number in ids if number in found]
 
 

@@ -1,13 +1,15 @@
 """Who owns each partition of `ctx.events`, and how far it has been folded."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select
 from sqlalchemy.dialects.postgresql import insert
 
-from ctxstream.models.tables import partitions
+from ctxstream.models.tables import cluster, partitions
 from ctxstream.store.changes import Change, announce
+
+_CUT = "cut-partition/"
 
 
 class PartitionRow(NamedTuple):
@@ -45,3 +47,16 @@ def claim_partitions(connection: Connection, numbers: Collection[int], owner: st
     rows = [PartitionRow._make(row) for row in claimed]
     announce(connection, Change("owners"))
     return rows
+
+
+def hold_epochs(connection: Connection, epochs: Mapping[int, int]) -> bool:
+    """Whether the partitions are still at these epochs. No one can claim them until the transaction ends."""
+    query = select(partitions.c.number, partitions.c.epoch).order_by(partitions.c.number).with_for_update(read=True)
+    return dict(connection.execute(query).tuples().all()) == epochs
+
+
+def note_cuts(connection: Connection, numbers: Collection[int]) -> list[int]:
+    """Remembers that a replay skipped expired records of these partitions, and returns all of which that is so."""
+    for number in numbers:
+        connection.execute(insert(cluster).values(name=f"{_CUT}{number}", value=str(number)).on_conflict_do_nothing())
+    return sorted(map(int, connection.scalars(select(cluster.c.value).where(cluster.c.name.startswith(_CUT)))))

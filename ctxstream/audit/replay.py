@@ -1,0 +1,266 @@
+"""Folds `ctx.events` into a database, from its offsets to the end of the log, with the workers' own fold and flush."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, TypeVar
+
+from ctxstream.audit.changelog import read_changelog
+from ctxstream.audit.fence import TAKEN_OVER, take_partitions
+from ctxstream.audit.log import Log, Offsets, send_again
+from ctxstream.audit.survey import Survey, envelope
+from ctxstream.core import fold
+from ctxstream.core.effects import ConversationEffects, Rejected
+from ctxstream.core.incoming import Incoming
+from ctxstream.core.keys import conversation_key
+from ctxstream.models.errors import Conflict, CtxstreamError
+from ctxstream.models.events import ConversationErased, MessagesAppended, MessagesReviewed, SummaryCommitted
+from ctxstream.settings import Settings
+from ctxstream.store import history, record
+from ctxstream.store.database import Database
+from ctxstream.store.flush import Advance, Fenced, FlushWriter
+from ctxstream.store.partitions import note_cuts
+from ctxstream.store.policies import read_policies
+from ctxstream.store.scope import Scope
+from ctxstream.streams.arrivals import Arrival, internal_refusal, origin_of, read_record, reject
+from ctxstream.streams.builder import policy_for
+from ctxstream.streams.cache import Cache
+from ctxstream.streams.flush import Poison
+from ctxstream.streams.setup import migrate
+from ctxstream.streams.topics import Topics, locator
+from ctxstream.streams.windows import Name, Windows
+
+T = TypeVar("T")
+Report = Callable[[str, int, int], None]  # A stage, the records that it has read, and its total.
+
+_PAGE = 2000
+
+
+@dataclass(slots=True)
+class Replayed:
+    records: int = 0
+    dead_letters: int = 0
+    rerouted: int = 0  # Were on the wrong partition with no copy, and now have one past the end of this replay.
+    cut: list[int] = field(default_factory=list)  # Partitions whose start retention has deleted.
+    partial: list[tuple[Name, int, int]] = field(default_factory=list)  # With the messages restored, and lost.
+    without_blobs: list[Name] = field(default_factory=list)
+
+
+def replay(settings: Settings, report: Report = lambda stage, done, total: None) -> Replayed:
+    settings.require("kafka", "database_url")
+    with ExitStack() as cleanup:
+        log = cleanup.enter_context(closing(Log(settings, Topics(settings).events)))
+        migrate(settings)
+        database = cleanup.enter_context(closing(Database(settings.database_url)))
+        try:
+            return asyncio.run(_Replay(settings, database, log, report).run())
+        except Fenced:
+            raise Conflict(TAKEN_OVER) from None
+
+
+class _Replay:
+    def __init__(self, settings: Settings, database: Database, log: Log, report: Report) -> None:
+        self._settings, self._database, self._log, self._report = settings, database, log, report
+        rows = take_partitions(settings, database)
+        if len(rows) != len(log.ends) or any(row.next_offset > log.ends[row.number] for row in rows.values()):
+            raise Conflict("this database was filled from another log than the one that Kafka has")
+        self._epochs = {number: row.epoch for number, row in rows.items()}
+        self._offsets = {number: row.next_offset for number, row in rows.items()}
+        self._starts = {number: max(at, log.starts[number]) for number, at in self._offsets.items()}
+        with database.transaction() as connection:
+            cut = note_cuts(connection, [number for number, at in self._offsets.items() if at < log.starts[number]])
+        self._result = Replayed(cut=cut)
+        self._locate = locator(len(rows))
+        self._survey = Survey(self._locate)
+        self._erased_through: dict[Name, int] = {}  # Offsets.
+        self._gaps: dict[Name, int] = {}  # The offset of a message whose blob is missing.
+        self._windows = Windows(database, settings.window_memory_mb * 1024 * 1024)
+        self._policies = Cache(lambda tenant: database.run(read_policies, Scope(tenant)))
+        self._writer = FlushWriter(database)
+
+    async def run(self) -> Replayed:
+        with closing(self._writer):
+            for records, _ in self._read("Surveying", self._log.starts, self._log.ends):
+                for each in records:
+                    self._survey.note(each)
+            await self._find_gaps()
+            await self._erase_first()
+            self._reroute()
+            await self._fold_the_rest()
+        await self._database.run(record.date_by_last_event)
+        if self._result.cut:
+            await self._find_partial()
+        self._result.without_blobs = [
+            name for name, at in self._gaps.items() if at > self._erased_through.get(name, -1)
+        ]
+        return self._result
+
+    def _read(self, stage: str, starts: Offsets, ends: Offsets) -> Iterator[tuple[list[Any], Offsets]]:
+        reached, total = dict(starts), sum(ends[number] - at for number, at in starts.items())
+        for batch in self._log.read(starts, ends):
+            yield batch
+            reached.update(batch[1])
+            self._report(stage, sum(reached.values()) - sum(starts.values()), total)
+
+    async def _find_gaps(self) -> None:
+        for name, references in self._survey.blobs.items():
+            for offset, digest in references:
+                if not await self._database.run(history.read_blobs, conversation_key(*name), [digest]):
+                    self._gaps[name] = offset
+                    if offset > max((erasure.offset for erasure in self._survey.erasures.get(name, ())), default=-1):
+                        break
+
+    async def _erase_first(self) -> None:
+        """Each erased conversation is folded up to its erasure in one flush, which writes none of what went before."""
+        pending: dict[int, dict[Name, int]] = defaultdict(dict)
+        for page in _pages(self._survey.erasures.items()):
+            times = await self._database.run(record.erasure_times, [conversation_key(*name) for name, _ in page])
+            for name, erasures in page:
+                done = [erasure.offset for erasure in erasures if erasure.at == times.get(conversation_key(*name))]
+                partition = self._locate(*name)
+                self._erased_through[name] = max(done, default=-1)
+                if erasures[-1].offset > max(self._erased_through[name], self._starts[partition] - 1):
+                    pending[partition][name] = erasures[-1].offset
+        for partition, lasts in pending.items():
+            held: dict[Name, list[Any]] = defaultdict(list)
+            span = {partition: self._starts[partition]}, {partition: max(lasts.values()) + 1}
+            for records, _ in self._read(f"Erasing on partition {partition}", *span):
+                ready = []
+                for each in records:
+                    name = (seen.tenant, seen.conversation) if (seen := envelope(each)) else ("", "")
+                    if name in lasts and self._erased_through[name] < each.offset <= lasts[name]:
+                        held[name].append(each)
+                        if each.offset == lasts[name]:
+                            ready += held.pop(name)
+                if ready:
+                    await self._flush_erasures(ready, partition)
+
+    async def _flush_erasures(self, records: list[Any], partition: int) -> None:
+        # The fold may refuse an erasure, so a trial finds the last that takes effect.
+        through = (await self._fold(list(map(read_record, records))))[2]
+        self._windows.clear()
+        arrivals = [each for each in map(read_record, records) if each.record.offset <= through.get(_name(each), -1)]
+        opened, _, _ = await self._fold(arrivals)
+        await self._commit(opened, [], {partition: self._offsets[partition]})
+        self._erased_through |= through
+
+    def _reroute(self) -> None:
+        """A worker would have copied these before it moved on. Where the copy may have expired, none is made."""
+        strays = [
+            (home, each.key, each.value, origin_of(each))
+            for each, home in self._survey.strays.values()
+            if each.offset >= self._starts[each.partition]
+            and (not self._log.starts[home] or each.timestamp >= self._survey.first_times.get(home, 2**63))
+        ]
+        if strays:
+            send_again(self._settings, strays)
+        self._result.rerouted = len(strays)
+
+    async def _fold_the_rest(self) -> None:
+        batches = self._read("Folding", self._starts, self._log.ends)
+
+        def read_batch() -> tuple[list[Arrival], Offsets]:
+            records, reached = next(batches, ([], {}))
+            return list(map(read_record, records)), reached
+
+        # Also where retention has left nothing to read, the offsets have to reach the log.
+        await self._commit({}, [], self._starts)
+        arrivals, reached = read_batch()
+        while reached:
+            self._result.records += len(arrivals)
+            opened, rejected, _ = await self._fold([each for each in arrivals if self._is_due(each)])
+            # Tokens are counted while Postgres writes.
+            _, (arrivals, reached) = await asyncio.gather(
+                self._commit(opened, rejected, reached), asyncio.to_thread(read_batch)
+            )
+
+    def _is_due(self, arrival: Arrival) -> bool:
+        if not arrival.incoming:
+            return True
+        name, kafka_record = _name(arrival), arrival.record
+        return self._locate(*name) == kafka_record.partition and kafka_record.offset > self._erased_through.get(
+            name, -1
+        )
+
+    async def _fold(
+        self, arrivals: list[Arrival]
+    ) -> tuple[dict[Name, ConversationEffects], list[Rejected], dict[Name, int]]:
+        """Also returns the offset of each conversation's last erasure."""
+        while True:
+            opened = await self._windows.open([each.incoming for each in arrivals if each.incoming])
+            erased: dict[Name, int] = {}
+            try:
+                refused = [(each.record, reason) for each in arrivals if (reason := self._apply(each, opened, erased))]
+            except Poison as poison:
+                self._windows.clear()
+                reason = internal_refusal(poison.record, poison.__cause__ or poison)
+                arrivals = [
+                    Arrival(each.record, None, reason) if each.record is poison.record else read_record(each.record)
+                    for each in arrivals
+                ]
+                continue
+            letters = [(each, reject(each, reason)) for each, reason in refused]
+            return opened, [letter for each, letter in letters if not self._survey.settled(each, letter)], erased
+
+    def _apply(self, arrival: Arrival, opened: dict[Name, ConversationEffects], erased: dict[Name, int]) -> str:
+        """The reason for a dead letter, if any."""
+        if not (incoming := arrival.incoming):
+            return arrival.refusal
+        name, kafka_record = _name(arrival), arrival.record
+        effects = opened[name]
+        shifted = kafka_record.partition in self._result.cut or kafka_record.offset > self._gaps.get(name, 2**63)
+        if shifted and not _suits_a_shifted_conversation(incoming, effects):
+            return ""
+        try:
+            fold.apply(incoming, effects)
+        except CtxstreamError as error:
+            return "" if incoming.event.request else str(error)
+        except Exception as error:
+            raise Poison(kafka_record) from error
+        if isinstance(incoming.event, ConversationErased):
+            erased[name] = kafka_record.offset
+        return ""
+
+    async def _commit(
+        self, opened: dict[Name, ConversationEffects], rejected: list[Rejected], reached: Offsets
+    ) -> None:
+        for (tenant, _), effects in opened.items():
+            policy = policy_for(effects.conversation, await self._policies.get(tenant)).policy
+            effects.conversation.window.shed(policy)
+        # Counted as published, or workers would build a context for every record.
+        advances = [
+            Advance(number, self._epochs[number], self._offsets[number], at, at) for number, at in reached.items()
+        ]
+        await self._writer.commit(advances, list(opened.values()), rejected)
+        self._offsets.update(reached)
+        self._windows.close(opened)
+        self._result.dead_letters += len(rejected)
+
+    async def _find_partial(self) -> None:
+        heads = read_changelog(self._settings).items()
+        for page in _pages((name, head) for name, head in heads if self._locate(*name) in self._result.cut):
+            counts = await self._database.run(record.message_counts, [conversation_key(*name) for name, _ in page])
+            for name, head in page:
+                if (count := counts.get(conversation_key(*name), 0)) < head.message_count:
+                    self._result.partial.append((name, count, head.message_count - count))
+
+
+def _suits_a_shifted_conversation(incoming: Incoming, effects: ConversationEffects) -> bool:
+    """Once a message is lost, later ones have other numbers: a summary would clear messages that it never saw."""
+    event = incoming.event
+    if isinstance(event, MessagesAppended) and (event.if_version or 0) > effects.conversation.version:
+        event.if_version = None
+    return not isinstance(event, SummaryCommitted | MessagesReviewed)
+
+
+def _name(arrival: Arrival) -> Name:
+    return (arrival.incoming.event.tenant, arrival.incoming.event.conversation) if arrival.incoming else ("", "")
+
+
+def _pages(items: Iterable[T]) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while page := list(islice(remaining, _PAGE)):
+        yield page

@@ -1,0 +1,34 @@
+"""Sends a dead letter's record to `ctx.events` again."""
+
+import msgspec
+
+from ctxstream.audit.log import send_again
+from ctxstream.core.incoming import read_event
+from ctxstream.models import codec
+from ctxstream.models.errors import InvalidInput
+from ctxstream.models.events import event_key
+from ctxstream.settings import Settings
+from ctxstream.store.database import Database
+from ctxstream.store.dead_letters import take_dead_letter
+from ctxstream.store.partitions import count_partitions
+from ctxstream.store.snapshot import allow_pauses
+from ctxstream.streams.topics import locator
+
+
+def resend(settings: Settings, database: Database, name: str, corrected: bytes | None = None) -> None:
+    """The letter goes only once Kafka has the record. If that is in doubt, sending it again doubles no message."""
+    with database.transaction() as connection:
+        allow_pauses(connection)
+        letter, value = take_dead_letter(connection, name)
+        if letter.value is None and not corrected:
+            raise InvalidInput(f"this letter holds no record ({letter.reason})")
+        origin, value = f"k{letter.id}", corrected or value
+        try:
+            event = read_event(value, 0, origin).event
+        except InvalidInput as error:
+            raise InvalidInput(f"the record would be refused again: {error}") from None
+        if event.request:  # Or a second refusal would leave no letter.
+            value = msgspec.json.encode(codec.decode(value, dict) | {"request": None})
+        conversation = (event.tenant, event.conversation)
+        partition = locator(count_partitions(connection))(*conversation)
+        send_again(settings, [(partition, event_key(*conversation), value, origin)])

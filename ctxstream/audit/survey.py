@@ -1,0 +1,81 @@
+"""A first, quick pass over `ctx.events`: what a replay has to know before it writes anything."""
+
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import msgspec
+
+from ctxstream.core.effects import Rejected
+from ctxstream.models import codec
+from ctxstream.models.errors import CtxstreamError
+from ctxstream.models.events import ConversationErased
+from ctxstream.models.record import BLOB_KEY
+from ctxstream.streams.arrivals import origin_of, own_origin, read_record
+from ctxstream.streams.topics import Locate
+from ctxstream.streams.windows import Name
+
+_BLOB = BLOB_KEY.encode()
+
+
+class _Envelope(msgspec.Struct, gc=False):
+    type: str
+    tenant: str
+    conversation: str
+
+
+_decode = msgspec.json.Decoder(_Envelope).decode
+
+
+class Erasure(NamedTuple):
+    offset: int
+    at: int
+
+
+def envelope(record: Any) -> _Envelope | None:
+    try:
+        return _decode(record.value or b"")
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        try:
+            return codec.decode(record.value or b"", _Envelope)
+        except CtxstreamError:
+            return None
+
+
+class Survey:
+    def __init__(self, locate: Locate) -> None:
+        self.erasures: dict[Name, list[Erasure]] = defaultdict(list)
+        self.blobs: dict[Name, list[tuple[int, str]]] = defaultdict(list)  # Offset and digest.
+        self.strays: dict[str, tuple[Any, int]] = {}  # By origin: those with no copy yet, and where each belongs.
+        self.first_times: dict[int, int] = {}
+        self._locate = locate
+        self._copies: set[str] = set()  # Origins. Those that stay are of dead letters that were sent again.
+        self._erased_users: dict[tuple[str, str], int] = {}
+
+    def note(self, record: Any) -> None:
+        self.first_times.setdefault(record.partition, record.timestamp)
+        if not (seen := envelope(record)):
+            return
+        name = (seen.tenant, seen.conversation)
+        if (home := self._locate(*name)) != record.partition:
+            if (origin := origin_of(record)) not in self._copies and read_record(record).incoming:
+                self.strays[origin] = (record, home)
+            self._copies.discard(origin)
+            return
+        if record.headers and (origin := origin_of(record)) != own_origin(record) and not self.strays.pop(origin, None):
+            self._copies.add(origin)
+        if (seen.type == "conversation-erased" or _BLOB in record.value) and (incoming := read_record(record).incoming):
+            if isinstance(event := incoming.event, ConversationErased):
+                self.erasures[name].append(Erasure(record.offset, record.timestamp))
+                if event.user:
+                    user = (event.tenant, event.user)
+                    self._erased_users[user] = max(record.timestamp, self._erased_users.get(user, 0))
+            for draft in incoming.drafts:
+                if draft.reference:
+                    self.blobs[name].append((record.offset, draft.reference.digest))
+
+    def settled(self, record: Any, rejected: Rejected) -> bool:
+        """Whether this dead letter was erased or sent again later."""
+        tenant, conversation = rejected.letter.tenant or "", rejected.letter.conversation or ""
+        times = [erasure.at for erasure in self.erasures.get((tenant, conversation), ())]
+        times.append(self._erased_users.get((tenant, rejected.user or ""), -1))
+        return max(times) >= record.timestamp or own_origin(record) in self._copies

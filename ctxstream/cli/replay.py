@@ -1,0 +1,73 @@
+"""`replay`."""
+
+import time
+from typing import Annotated, Literal
+
+from typer import Exit, Option
+
+from ctxstream.cli.connection import load_settings, open_database
+from ctxstream.cli.progress import progress_bar
+from ctxstream.cli.terminal import counted, say
+from ctxstream.settings import Settings
+
+_NOT_IN_THE_LOG = (
+    "The log does not hold tenants and their keys, policies, documents, facts that callers set or deleted, "
+    "the manifests of past contexts, or messages over 400 kB. Restore those from a backup, or send them again."
+)
+
+
+def replay(
+    source: Annotated[
+        Literal["kafka", "postgres"],
+        Option("--from", help="kafka: fold the log into the database. postgres: derive state again from its events."),
+    ] = "kafka",
+) -> None:
+    """Rebuild the database's conversations, with no model. Stop its workers first. Run it again to resume."""
+    (_from_kafka if source == "kafka" else _from_postgres)(load_settings())
+
+
+def _from_kafka(settings: Settings) -> None:
+    from ctxstream.audit.replay import replay
+
+    started = time.monotonic()
+    with progress_bar() as progress:
+        task = progress.add_task("Connecting", total=None)
+        result = replay(
+            settings, lambda stage, done, total: progress.update(task, description=stage, completed=done, total=total)
+        )
+    seconds, dead = time.monotonic() - started, counted(result.dead_letters, "dead letter")
+    say(f"Replayed {counted(result.records, 'record')} in {seconds:.1f} s, with {dead}.")
+    if result.rerouted:
+        say(f"Copied {counted(result.rerouted, 'record')} from a wrong partition, for the workers to fold.")
+    if result.cut:
+        say(
+            f"Retention has cut the log, on partitions {', '.join(map(str, result.cut))}. Their conversations may lack "
+            "their oldest messages, and get new summaries when they go on.",
+            "yellow",
+        )
+    for name, restored, lost in result.partial:
+        say(f"{'/'.join(name)}: partial, {restored:,} of {counted(restored + lost, 'message')}", "yellow")
+    for name in result.without_blobs:
+        say(f"{'/'.join(name)}: partial, a request with a message over 400 kB is left out", "yellow")
+    say(_NOT_IN_THE_LOG)
+
+
+def _from_postgres(settings: Settings) -> None:
+    from ctxstream.audit.repair import repair
+    from ctxstream.store.record import count_conversations
+
+    conversations = rewritten = damaged = 0
+    with open_database(settings) as database, database.transaction() as connection:
+        expected = count_conversations(connection, None)
+    with progress_bar() as progress:
+        task = progress.add_task("Deriving", total=expected)
+        for repaired in repair(settings):
+            conversations, rewritten = conversations + repaired.conversations, rewritten + repaired.rewritten
+            damaged += len({difference.conversation for difference in repaired.damage})
+            for difference in repaired.damage:
+                say(f"{difference.conversation}: {difference.what}", "red")
+            progress.advance(task, repaired.conversations)
+    say(f"Derived {counted(conversations, 'conversation')} from their events, and corrected {rewritten:,}.")
+    if damaged:
+        say(f"Left alone, since the record itself is damaged: {counted(damaged, 'conversation')}.", "red")
+        raise Exit(1)
