@@ -101,6 +101,12 @@ def test_a_retry_of_an_answered_request_gets_the_same_reply(chat, model, stream,
     assert chat.texts() == ["Hello", "Looking."]
 
 
+def test_a_late_retry_is_of_a_new_message(chat):
+    chat.api.append(chat.id, user("yes"), assistant("Are you sure?") | {"created_at": "2026-01-01T00:00:00Z"})
+    chat.say(user("yes"), headers=RETRY)
+    assert chat.texts() == ["yes", "Are you sure?", "yes", "Reply 1."]
+
+
 def test_idempotency_keys_tell_requests_apart(chat, model):
     model.script(Reply(status=500))
     with pytest.raises(openai.InternalServerError):

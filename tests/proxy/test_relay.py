@@ -170,12 +170,15 @@ def test_a_missing_slow_or_unreachable_provider(deploy):
     def ask(api):
         return api.request("POST", "/v1/chat/completions", {"messages": [user("Hi")]}, {"X-Conversation-Id": "c"})
 
-    with deploy(workers=1) as deployment, FakeLLM(Reply(hold=True)) as slow:
+    with deploy(workers=0) as deployment, FakeLLM(Reply(hold=True)) as slow:
+        owner = deployment.add_worker("window", wait=False)
+        settings = {"upstream_base_url": slow.base_url + "/", "upstream_timeout": 0.3}
+        worker = deployment.add_worker("summarizer", **settings)
+        owner.wait_ready()
         response = ask(deployment.api)
         assert response.status == 501 and "CTXSTREAM_UPSTREAM_BASE_URL" in response.json()["error"]["message"]
         assert deployment.api.state("c") is None
 
-        worker = deployment.add_worker("summarizer", upstream_base_url=slow.base_url + "/", upstream_timeout=0.3)
         assert ask(deployment.api.at(worker)).status == 504
         slow.close()
         assert eventually(lambda: ask(deployment.api.at(worker)).status == 502)

@@ -18,6 +18,7 @@ from ctxstream.core.proxy.replies import (
     Reply,
     as_chunks,
     as_completion,
+    first_choice,
     function_of,
     reply_of,
     total_usage,
@@ -94,7 +95,8 @@ class Answering:
         if earlier:
             return await serve_stored(self._asked, self._client, earlier)
         if reply != reply_of(self._completion):
-            choice = self._completion["choices"][0] | {"message": reply.message, "finish_reason": reply.finish_reason}
+            choice = {"index": 0, "message": reply.message, "finish_reason": reply.finish_reason}
+            choice = (first_choice(self._completion) or {}) | choice
             self._body = codec.encode(self._completion | {"choices": [choice], "usage": reply.usage})
         return self._client.whole(self._body)
 

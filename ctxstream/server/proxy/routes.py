@@ -34,9 +34,14 @@ async def create_chat_completion(call: Call) -> web.StreamResponse:
     asked = Asked(call, await call.body(dict[str, Any]))
     call.worker.upstream.require()
     client = Client(call.request)
-    with suppress(HungUp):
+    try:
         return await _complete(call, asked, client)
-    return web.Response(status=_CLIENT_CLOSED) if client.stream is None else client.stream
+    except HungUp:
+        return web.Response(status=_CLIENT_CLOSED) if client.stream is None else client.stream
+    except Exception:
+        if client.stream is not None and call.request.transport:
+            call.request.transport.close()  # An error's head cannot follow the stream's.
+        raise
 
 
 async def _complete(call: Call, asked: Asked, client: Client) -> web.StreamResponse:

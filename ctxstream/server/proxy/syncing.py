@@ -39,6 +39,8 @@ from ctxstream.store.windows import load_conversations
 from ctxstream.streams.owner import Owner, fresh_id
 
 _RETRACTIONS_AT_ONCE = 100
+# An SDK that lost a reply asks again within this time. Later, it is retrying new words that never got here.
+_RETRY_SECONDS = 15
 
 _locks: WeakValueDictionary[UUID, asyncio.Lock] = WeakValueDictionary()
 
@@ -160,7 +162,9 @@ class _Turn:
         outline = await self._outline(usual_depth(sent))
         if repeated:
             return outline, Plan(len(sent.roles))
-        retry = request.retry and not self.key
+        newest = self.state.window.entries[-1:]
+        lately = all(time.time() - entry.at / 1000 < _RETRY_SECONDS for entry in newest)
+        retry = request.retry and lately and not self.key
         while True:
             plan = reconcile(sent, outline, request.history, retry=retry, distinct=bool(self.key))
             if plan is None:
