@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
 from ctxstream.streams.builder_agent import BuilderAgent
+from ctxstream.streams.failover import evict_dead_workers
 from ctxstream.streams.faust_internals import App, FetchSchema
 from ctxstream.streams.pipeline import Pipeline
 from ctxstream.streams.services import Services
@@ -56,6 +57,7 @@ async def start_windows(services: Services, url: str, supervisor: Supervisor, us
     await app.start()
     supervisor.spawn(
         app.watch(),
+        evict_dead_workers(services, app.member_name),
         pipeline.run(),
         pipeline.keep_house(),
         pipeline.expire_replies(),

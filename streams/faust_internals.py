@@ -7,6 +7,7 @@ so, the consumer shares the worker's event loop, and tables fill from Postgres o
 
 import asyncio
 import logging
+import secrets
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ from faust.types.tuples import TP, Message
 from ctxstream.kafka_options import ssl_context
 from ctxstream.models.errors import Unavailable
 from ctxstream.settings import Settings
+from ctxstream.store import presence
 
 log = logging.getLogger("ctxstream.streams.kafka")
 # Faust logs the steps of our subclasses under this module's name.
@@ -98,6 +100,7 @@ class BatchConsumer(faust_consumer.Consumer):
         settings = self.app.settings
         self._kafka = AIOKafkaConsumer(
             group_id=self.app.conf.id,
+            client_id=self.app.member_name,
             enable_auto_commit=False,
             auto_offset_reset="none" if self.on_assigned else "latest",
             isolation_level="read_committed",
@@ -246,6 +249,18 @@ class IdempotentProducer(driver.Producer):
         delivery.add_done_callback(lambda done: self._check(producer, done))
         return delivery
 
+    async def send_in_order(self, records: Iterable[tuple[Any, ...]]) -> list[Any]:
+        """Each record is the arguments of `enqueue`. On its partition, none lands after one that has failed."""
+        producer, deliveries = self._producer, []
+        for record in records:
+            # The broker refuses what follows a lost batch, but not from a new producer, nor after a record never sent.
+            if producer is not self._producer:
+                raise KafkaError("the producer was renewed")
+            deliveries.append(delivery := await self.enqueue(*record))
+            if delivery.done():
+                delivery.result()
+        return [await asyncio.shield(delivery) for delivery in deliveries]
+
     def _check(self, producer: Any, delivery: asyncio.Future[Any]) -> None:
         # A failed batch leaves a gap in the sequence numbers, after which the broker refuses this producer for good.
         failed = not delivery.cancelled() and delivery.exception()
@@ -295,6 +310,7 @@ class App(faust.App):
 
     def __init__(self, group: str, settings: Settings) -> None:
         self.settings = settings
+        self.member_name = presence.PREFIX + secrets.token_hex(8)
         super().__init__(
             group,
             loop=asyncio.get_running_loop(),

@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 FLUSH_BYTES = 1024 * 1024
 COMMIT_SECONDS = 20
+LARGEST_STRAY = 1_040_000  # With its header, within Kafka's default limit for a batch.
 
 
 class Abandoned(Exception):
@@ -71,6 +72,9 @@ class Pipeline:
             if record.offset < partition.committed:
                 if home == part.partition:
                     tenure.owe_again(arrival)
+            elif home != part.partition and len(record.key or b"") + len(record.value) > LARGEST_STRAY:
+                reason = f"it belongs on partition {home}, and is too large to be sent there without compression"
+                tenure.arrivals.append(Arrival(record, None, reason))
             elif home != part.partition:
                 tenure.strays.append((arrival, home))
             elif self._poison and (reason := self._poison.get((part.partition, record.offset))):
@@ -193,16 +197,16 @@ class Pipeline:
             await self._writer.commit(advances, list(flush.opened.values()), flush.rejected)
 
     async def _send_away(self, strays: list[tuple[Arrival, int]], flush: Flush) -> None:
-        enqueue, topics = self.app.producer.enqueue, self.services.topics
-        deliveries = []
+        topics = self.services.topics
+        records: list[tuple[Any, ...]] = []
         for arrival, home in strays:
             record = arrival.record
             origin = [(ORIGIN_HEADER, origin_of(record).encode())]
-            deliveries.append(await enqueue(topics.events, record.key, record.value, home, origin))
+            records.append((topics.events, record.key, record.value, home, origin))
         for dead in flush.rejected:
             key = (dead.letter.key or "").encode()
-            deliveries.append(await enqueue(topics.dead_letters, key, encode(dead.letter), dead.letter.partition))
-        await asyncio.gather(*deliveries)
+            records.append((topics.dead_letters, key, encode(dead.letter), dead.letter.partition))
+        await self.app.producer.send_in_order(records)
 
     async def _policies(self, tenants: set[str]) -> dict[str, TenantPolicies]:
         return {tenant: await self.services.policies.get(tenant) for tenant in tenants}

@@ -21,9 +21,7 @@ class Sender:
         self._services = services
 
     async def enqueue(self, event: Event) -> asyncio.Future[Any]:
-        name = (event.tenant, event.conversation)
-        topic, partition = self._services.topics.events, self._services.locate(*name)
-        return await self._producer.enqueue(topic, event_key(*name), encode(event), partition)
+        return await self._producer.enqueue(*self._record(event))
 
     async def send(self, event: Event) -> Any:
         """Returns the record's partition and offset once Kafka has it."""
@@ -32,7 +30,10 @@ class Sender:
     async def send_all(self, events: Iterable[Event]) -> list[Any]:
         try:
             async with asyncio.timeout(DELIVERY_SECONDS):
-                deliveries = [await self.enqueue(event) for event in events]
-                return [await asyncio.shield(delivery) for delivery in deliveries]
+                return await self._producer.send_in_order(map(self._record, events))
         except (KafkaError, TimeoutError) as error:
             raise Unavailable("Kafka is unavailable", retry_after=1) from error
+
+    def _record(self, event: Event) -> tuple[str, bytes, bytes, int]:
+        name = (event.tenant, event.conversation)
+        return self._services.topics.events, event_key(*name), encode(event), self._services.locate(*name)

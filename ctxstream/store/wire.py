@@ -38,6 +38,12 @@ class Wire:
         cursor.execute(statements)
         await self._finish()
 
+    async def fetch(self, query: bytes) -> list[tuple[Any, ...]]:
+        cursor = self._connection.cursor()
+        cursor.execute(query)
+        await self._finish()
+        return cursor.fetchall()
+
     async def notifications(self) -> list[str]:
         while not self._connection.notifies:
             await self._until_ready(POLL_READ)

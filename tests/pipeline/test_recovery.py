@@ -1,0 +1,57 @@
+"""A dead worker is replaced at once, and a record that cannot be sent on stops no partition."""
+
+import asyncio
+import json
+from contextlib import closing
+
+import pytest
+from aiokafka.errors import KafkaError
+from kafka import KafkaProducer
+
+from ctxstream.streams.faust_internals import LARGEST_RECORD, App
+from ctxstream.streams.topics import locator
+from tests.deployment import eventually
+from tests.pipeline.chat import chat
+
+
+def test_a_killed_worker_is_replaced_before_its_session_runs_out(deploy):
+    with deploy(workers=2, session_timeout=600) as deployment:
+        survivor, victim = deployment.workers
+        names = [f"c{number}" for number in range(12)]
+        for name in names:
+            deployment.api.append(name, *chat(1))
+        victim.kill()
+        eventually(lambda: deployment.query("SELECT DISTINCT owner FROM partitions") == [(survivor.url,)])
+        assert {deployment.api.append(name, *chat(2))["version"] for name in names} == {2}
+
+
+@pytest.mark.parametrize("kind", ["stray", "poison"])
+def test_a_record_that_fits_only_when_compressed_is_dead_lettered(service, api, kind):
+    partition = locator(4)(api.tenant, "after")
+    name = next(name for name in map(str, range(99)) if locator(4)(api.tenant, name) != partition)
+    event = {"type": "message-appended", "tenant": api.tenant, "conversation": name}
+    if kind == "stray":
+        key, value = b"", json.dumps(event | {"message": {"role": "user", "content": "word " * 250_000}}).encode()
+    else:
+        key = value = b"\x01" * 1_000_000
+    with closing(KafkaProducer(**service.kafka_options, compression_type="gzip", max_request_size=2**23)) as producer:
+        sent = producer.send(service.topics.events, value, key, partition=partition).get()
+    service.produce(api.tenant, "after", *chat(1))
+    api.settled("after", 1)
+    assert service.query("SELECT 1 FROM dead_letters WHERE id LIKE :id", id=f"{partition}-{sent.offset}-%") == [(1,)]
+
+
+def test_nothing_is_sent_after_a_record_that_failed(service, api):
+    topic, key = service.topics.summary_requests, api.tenant
+
+    async def send():
+        producer = App("unused", service.settings).producer
+        await producer.start()
+        values = (b"first", bytes(LARGEST_RECORD), b"third")
+        with pytest.raises(KafkaError):
+            await producer.send_in_order((topic, key.encode(), value, 0) for value in values)
+        await asyncio.gather(*filter(None, [producer._renewal]))
+        await producer.stop()
+
+    asyncio.run(send())
+    assert [record.value for record in eventually(lambda: service.records(topic, key))] == [b"first"]
