@@ -17,6 +17,7 @@ from ctxstream.streams.sender import Sender
 from ctxstream.streams.services import Services
 
 STALL_SECONDS = 30
+_NO_NAME = "(unnamed)"
 
 Mark = Literal["next_offset", "published_offset"]
 
@@ -61,6 +62,14 @@ class Eraser:
                 ConversationErased(tenant=scope.tenant, conversation=each.id, user=user) for each in page
             )
             count, after = count + len(page), page[-1].id
+        # A replay would refuse the same records again, unless an erasure follows them in the log.
+        # The version keeps it from taking a conversation that is not this user's.
+        refused = await self._services.database.run(erasure.list_refused, scope, user)
+        for start in range(0, len(refused), erasure.PAGE_CONVERSATIONS):
+            ends |= await self.apply(
+                ConversationErased(tenant=scope.tenant, conversation=name or _NO_NAME, user=user, max_version=0)
+                for name in refused[start : start + erasure.PAGE_CONVERSATIONS]
+            )
         await self._wait("published_offset", ends)  # The tombstones, also those of an earlier call.
         return count
 

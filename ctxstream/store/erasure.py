@@ -46,6 +46,8 @@ def delete_user(connection: Connection, scope: Scope, user: str) -> None:
 
 def delete_tenant(connection: Connection, scope: Scope) -> None:
     """An erased conversation keeps a nameless stub with its version, by which a late summary is told from a new one."""
+    # First, as workers do before they add to a tenant's counts; the other order could deadlock with them.
+    connection.execute(select(tenants.c.id).where(tenants.c.id == scope.tenant).with_for_update())
     for table in reversed(metadata.sorted_tables):
         if "tenant" in table.c and table not in (conversations, jobs):
             connection.execute(scope.delete(table))

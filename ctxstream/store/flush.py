@@ -81,6 +81,7 @@ DELETE FROM vectors WHERE conversation = %(key)s AND seq = %(seq)s
 _ERASE = ";".join(
     [
         "SELECT pg_notify(%(channel)s, %(change)s) FROM facts WHERE conversation = %(key)s",
+        "SELECT pg_notify(%(channel)s, %(erased)s)",
         "UPDATE conversations SET summary_version = 0, summarized_through = 0 WHERE key = %(key)s",
         *(f"DELETE FROM {table.name} WHERE conversation = %(key)s" for table in CONVERSATION_TABLES),
     ]
@@ -137,8 +138,12 @@ def _statements(
     yield from _bulk(wire, "put_heads", [_head_row(each) for each in changes if each.head_changed])
     for each in changes:
         if each.erased:
-            change = Change("facts", each.conversation.tenant).payload()
-            yield wire.bind(_ERASE, {"key": each.conversation.key, "channel": CHANNEL, "change": change})
+            key, tenant = each.conversation.key, each.conversation.tenant
+            notices = {
+                "change": Change("facts", tenant).payload(),
+                "erased": Change("erased", tenant, key.hex).payload(),
+            }
+            yield wire.bind(_ERASE, {"key": key, "channel": CHANNEL, **notices})
     yield from _bulk(wire, "add_events", [row for each in changes for row in _event_rows(each)])
     yield from _bulk(wire, "add_contexts", [row for each in changes for row in _context_rows(each)])
     for each in changes:

@@ -1,12 +1,17 @@
 import json
 import secrets
 import time
+from contextlib import closing
+from copy import copy
 
 import pytest
+from msgspec.structs import replace
 
+from ctxstream.audit.replay import replay
 from ctxstream.models.tables import metadata
+from ctxstream.store.database import Database
 from ctxstream.store.scope import Scope
-from tests.deployment import Api, eventually
+from tests.deployment import Api, eventually, scratch_database
 from tests.pipeline.chat import chat
 from tests.tenancy.walk import read_everything
 
@@ -70,6 +75,31 @@ def test_an_erased_marker_is_nowhere(service, api, marker, kind):
     assert api.append("same", *chat(3), user="same")["version"] > 44  # A late summary cannot pass for a new one.
     for worker in service.workers:
         assert marker not in json.dumps(read_everything(api.at(worker), [context_id])).lower()
+
+
+def test_a_replay_brings_back_nothing_of_an_erased_user_or_tenant(deploy, servers, marker):
+    with deploy() as original:
+        kept, gone = original.new_tenant(), original.new_tenant()
+        bad = {"role": "nobody", "content": marker + "\x00"}
+        for api in kept, gone:
+            api.append("same", {"role": "user", "content": f"My name is {marker.title()}."}, user="same")
+            api.append("shared", *chat(2))
+            for conversation in "same", "shared", 'never "made"':
+                original.produce(api.tenant, conversation, bad, user="same").get()
+        original.produce(kept.tenant, "never-made", bad, user="without-conversations").get()
+        for user in "same", "without-conversations":
+            kept.delete(f"/v1/users/{user}")
+        original.admin.delete(f"/v1/tenants/{gone.tenant}")
+        assert tables_with(original, marker) == set()
+        original.workers[0].kill()
+
+        with scratch_database(servers["CTXSTREAM_DATABASE_URL"]) as url, closing(Database(url)) as database:
+            replay(replace(original.settings, database_url=url))
+            replayed = copy(original)
+            replayed.database = database
+            assert tables_with(replayed, marker) == set()
+            live = "SELECT tenant, id, message_count FROM conversations WHERE id IS NOT NULL"
+            assert replayed.query(live) == original.query(live) == [(kept.tenant, "shared", 2)]
 
 
 def test_a_users_acknowledged_messages_are_erased_even_if_not_yet_stored(service, api, marker):
