@@ -29,11 +29,11 @@ def context(
         raise InvalidInput("--at shows a prompt as it was, so it takes no --input, --budget, --format or --policy")
     with connect() as client:
         if at is not None:
-            built = client.past_context(client.context_at(id, at).id)
+            built = client.past_context(client.contexts(id, at=at).contexts[0].id)
         else:
             client.conversation(id)  # A mistyped id is an error, not an empty prompt.
             built = client.context(id, input or (), budget=budget, format=format or "openai", policy=policy)
-        explanation = client.explain(built.id) if explain else None
+        explanation = client.explanation(built.id) if explain else None
     if json:
         print_json(explanation or built)
         return

@@ -11,7 +11,7 @@ from ctxstream.client.exchange import Steps, path
 from ctxstream.client.messages import Messages, as_messages, with_ids
 from ctxstream.client.operation import operation
 from ctxstream.client.records import Records
-from ctxstream.models import api, audit, limits
+from ctxstream.models import api, limits
 from ctxstream.models.context import Context, Format, Passage
 from ctxstream.models.messages import Message
 from ctxstream.models.recall import RecallReply
@@ -99,41 +99,6 @@ class Operations(Administration, Records):
         """The prompt as of now. `input` stands as the current input, and is not stored."""
         body = _given(input=as_messages(input), user=user, policy=policy, **options)
         return self._call("POST", path(_CONVERSATION + "/context", conversation), Context, body)
-
-    @operation
-    def explain(self, context: str) -> Steps[audit.Explanation]:
-        """What became of each message in a past context, and why."""
-        return self._call("GET", path("/v1/contexts/{}/explanation", context), audit.Explanation)
-
-    @operation
-    def contexts(
-        self, conversation: str, *, after: str | None = None, limit: int | None = None
-    ) -> Steps[audit.ContextPage]:
-        return self._call(
-            "GET", path(_CONVERSATION + "/contexts", conversation, after=after, limit=limit), audit.ContextPage
-        )
-
-    @operation
-    def context_at(self, conversation: str, at: int | str) -> Steps[audit.ContextInfo]:
-        """The context that was handed out at a version, or the last one by a time."""
-        return (
-            yield from self._call("GET", path(_CONVERSATION + "/contexts", conversation, at=at), audit.ContextPage)
-        ).contexts[0]
-
-    @operation
-    def summaries(
-        self, conversation: str, *, after: int | None = None, limit: int | None = None
-    ) -> Steps[audit.SummaryPage]:
-        target = path(_CONVERSATION + "/summaries", conversation, after=after, limit=limit)
-        return self._call("GET", target, audit.SummaryPage)
-
-    @operation
-    def dead_letters(self, *, after: str | None = None, limit: int | None = None) -> Steps[audit.DeadLetterPage]:
-        return self._call("GET", path("/v1/dead-letters", after=after, limit=limit), audit.DeadLetterPage)
-
-    @operation
-    def dead_letter(self, id: str) -> Steps[audit.StoredDeadLetter]:
-        return self._call("GET", path("/v1/dead-letters/{}", id), audit.StoredDeadLetter)
 
     @operation
     def messages(self, conversation: str, *, after: int = 0, limit: int | None = None) -> Steps[list[Message]]:
