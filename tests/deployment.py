@@ -31,12 +31,12 @@ def eventually(condition, seconds=60):
 
 
 @contextmanager
-def scratch_database(server_url):
+def scratch_database(server_url, template="template1"):
     name = "test_" + secrets.token_hex(6)
     url = make_url(server_url)
     engine = create_engine(url.set(drivername="postgresql+psycopg2"), isolation_level="AUTOCOMMIT", pool_pre_ping=True)
     with engine.connect() as connection:
-        connection.execute(text(f"CREATE DATABASE {name}"))
+        connection.execute(text(f"CREATE DATABASE {name} TEMPLATE {template}"))
     try:
         yield url.set(database=name).render_as_string(hide_password=False)
     finally:

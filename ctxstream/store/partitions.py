@@ -52,7 +52,7 @@ def claim_partitions(connection: Connection, numbers: Collection[int], owner: st
 def hold_epochs(connection: Connection, epochs: Mapping[int, int]) -> bool:
     """Whether the partitions are still at these epochs. No one can claim them until the transaction ends."""
     query = select(partitions.c.number, partitions.c.epoch).order_by(partitions.c.number).with_for_update(read=True)
-    return dict(connection.execute(query).tuples().all()) == epochs
+    return dict(connection.execute(query).all()) == epochs
 
 
 def note_cuts(connection: Connection, numbers: Collection[int]) -> list[int]:

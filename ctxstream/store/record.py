@@ -139,17 +139,17 @@ def date_by_last_event(connection: Connection) -> None:
 
 def erasure_times(connection: Connection, keys: Sequence[UUID]) -> dict[UUID, int]:
     query = select(_e.conversation, _e.at).where(_e.conversation.in_(keys), _e.seq == 0, _e.kind == "erase")
-    return dict(connection.execute(query).tuples().all())
+    return dict(connection.execute(query).all())
 
 
 def message_counts(connection: Connection, keys: Sequence[UUID]) -> dict[UUID, int]:
     c = conversations.c
-    return dict(connection.execute(select(c.key, c.message_count).where(c.key.in_(keys))).tuples().all())
+    return dict(connection.execute(select(c.key, c.message_count).where(c.key.in_(keys))).all())
 
 
 def read_attributes(connection: Connection, key: UUID) -> dict[int, str]:
     query = select(_e.seq, _e.attributes).where(_e.conversation == key, _e.attributes.is_not(None))
-    return dict(connection.execute(query).tuples().all())
+    return dict(connection.execute(query).all())
 
 
 class _Groups:
