@@ -12,7 +12,7 @@ from ctxstream.core import assembly, manifests
 from ctxstream.core.effects import ContextRow
 from ctxstream.core.entry import Entry
 from ctxstream.core.keys import context_id, digest
-from ctxstream.models.audit import Explanation, Fate, Part
+from ctxstream.models.audit import Explanation, Fate
 from ctxstream.models.context import Block, ContextOptions
 from ctxstream.models.errors import Conflict
 from ctxstream.models.layout import Layout
@@ -81,8 +81,8 @@ def explanation(connection: Connection, scope: Scope, name: str) -> Explanation:
         **msgspec.structs.asdict(contexts.describe(row)),
         conversation=conversation,
         blocks=msgspec.json.decode(b"{%b}" % payload, type=_Report).blocks,
-        fates=list(_with_exceptions(msgspec.convert(fates, list[Fate], from_attributes=True), absent)),
-        parts=msgspec.convert(assembly.parts(*ingredients), list[Part], from_attributes=True),
+        fates=list(_with_exceptions(fates, absent)),
+        parts=assembly.parts(*ingredients),
     )
 
 

@@ -22,7 +22,7 @@ from ctxstream.settings import Settings
 from ctxstream.store import history, record
 from ctxstream.store.database import Database
 from ctxstream.store.flush import Advance, Fenced, FlushWriter
-from ctxstream.store.partitions import note_cuts
+from ctxstream.store.partitions import mark_replay_ahead, note_cuts
 from ctxstream.store.policies import read_policies
 from ctxstream.store.scope import Scope
 from ctxstream.streams.arrivals import Arrival, internal_refusal, origin_of, read_record, reject
@@ -91,6 +91,7 @@ class _Replay:
             self._reroute()
             await self._fold_the_rest()
         await self._database.run(record.date_by_last_event)
+        await self._database.run(mark_replay_ahead, False)
         if self._result.cut:
             await self._find_partial()
         self._result.without_blobs = [
@@ -124,6 +125,8 @@ class _Replay:
                 self._erased_through[name] = max(done, default=-1)
                 if erasures[-1].offset > max(self._erased_through[name], self._starts[partition] - 1):
                     pending[partition][name] = erasures[-1].offset
+        if pending:
+            await self._database.run(mark_replay_ahead, True)
         for partition, lasts in pending.items():
             held: dict[Name, list[Any]] = defaultdict(list)
             span = {partition: self._starts[partition]}, {partition: max(lasts.values()) + 1}

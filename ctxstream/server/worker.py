@@ -20,7 +20,7 @@ from ctxstream.server.proxy.upstream import Upstream
 from ctxstream.settings import Settings, SettingsError
 from ctxstream.store import schema
 from ctxstream.store.database import Database
-from ctxstream.store.partitions import count_partitions
+from ctxstream.store.partitions import count_partitions, replay_is_ahead
 from ctxstream.store.tenants import peer_secret
 from ctxstream.streams.app import Supervisor, start_summarizer, start_windows
 from ctxstream.streams.erasure import Eraser
@@ -135,6 +135,8 @@ async def run_worker(settings: Settings, port: int, role: Role) -> None:
     database = Database(settings.database_url)
     with database.transaction() as connection:
         partitions = schema.is_current(connection) and count_partitions(connection)
+        if partitions and replay_is_ahead(connection):
+            raise SettingsError("A replay into this database is not finished. Run `ctxstream replay` again.")
     if not partitions:
         raise SettingsError("The database is not ready for this release. Run `ctxstream migrate`.")
     count("")  # Loads the vocabulary before the first message needs it.

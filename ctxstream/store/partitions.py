@@ -10,6 +10,7 @@ from ctxstream.models.tables import cluster, partitions
 from ctxstream.store.changes import Change, announce
 
 _CUT = "cut-partition/"
+_AHEAD = "replay-ahead"
 
 
 class PartitionRow(NamedTuple):
@@ -60,3 +61,13 @@ def note_cuts(connection: Connection, numbers: Collection[int]) -> list[int]:
     for number in numbers:
         connection.execute(insert(cluster).values(name=f"{_CUT}{number}", value=str(number)).on_conflict_do_nothing())
     return sorted(map(int, connection.scalars(select(cluster.c.value).where(cluster.c.name.startswith(_CUT)))))
+
+
+def mark_replay_ahead(connection: Connection, ahead: bool) -> None:
+    """A replay writes erasures before the offsets reach them. A worker would fold the erased events on top."""
+    mark = insert(cluster).values(name=_AHEAD, value="").on_conflict_do_nothing()
+    connection.execute(mark if ahead else cluster.delete().where(cluster.c.name == _AHEAD))
+
+
+def replay_is_ahead(connection: Connection) -> bool:
+    return connection.scalar(select(cluster.c.name).where(cluster.c.name == _AHEAD)) is not None

@@ -1,5 +1,6 @@
 """A replay from Kafka arrives where the live run did."""
 
+import asyncio
 from contextlib import closing
 
 import pytest
@@ -10,6 +11,8 @@ from ctxstream.audit import log
 from ctxstream.audit.replay import replay
 from ctxstream.models.errors import Conflict
 from ctxstream.models.tables import metadata
+from ctxstream.server.worker import run_worker
+from ctxstream.settings import SettingsError
 from ctxstream.streams.topics import locator
 from tests.audit.record import ERASED_TEXT, query, run, state_of
 from tests.deployment import eventually
@@ -51,6 +54,9 @@ def test_it_resumes_and_never_holds_erased_text_wherever_it_stops(recorded, empt
         except Stopped:
             stops += 1
             assert ERASED_TEXT.split()[-1].rstrip(".") not in str(state_of(empty))
+            if stops == 3:
+                with pytest.raises(SettingsError, match="not finished"):
+                    asyncio.run(run_worker(replace(recorded.settings, database_url=empty), 0, "all"))
 
     assert stops > 3
     assert state_of(empty) == state_of(recorded.settings.database_url)

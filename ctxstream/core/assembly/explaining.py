@@ -2,33 +2,15 @@
 
 from collections.abc import Mapping
 from itertools import pairwise
-from typing import Literal
-
-from msgspec import Struct
 
 from ctxstream.core.assembly.cutting import cut_unit
 from ctxstream.core.assembly.rendering import INPUT, RECENT, block_order, contents_of
 from ctxstream.core.entry import Entry
+from ctxstream.models.audit import Fate, Outcome, Part
 from ctxstream.models.context import ContextOptions
 from ctxstream.models.layout import BLOCKS, Layout
 from ctxstream.models.memory import Memory, Summary
 from ctxstream.models.policy import Policy
-
-Outcome = Literal["kept", "summarized", "trimmed", "pinned", "recalled"]
-
-
-class Fate(Struct):
-    first_seq: int
-    last_seq: int
-    fate: Outcome
-    reason: str
-
-
-class Part(Struct):
-    block: str
-    role: str
-    text: str
-    seq: int | None = None
 
 
 def explain(layout: Layout, used: Memory, summary: Summary | None, last_seq: int) -> list[Fate]:
