@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from functools import partial
 from typing import Any
 
@@ -33,6 +34,9 @@ class BuilderAgent:
                 task = asyncio.create_task(self._prepare(tenure, build))
                 self._preparing.add(task)
                 task.add_done_callback(self._preparing.discard)
+            if time.monotonic() - handover.guarded_at > self._pipeline.services.settings.session_timeout / 2:
+                # After a freeze, a successor may have published newer contexts, and compaction keeps only the last.
+                await self._pipeline.check_rows(tenure)
             for owed, context in handover.publications:
                 if tenure is not self._pipeline.tenure:
                     break

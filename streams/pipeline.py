@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -40,6 +41,7 @@ class Handover(NamedTuple):
     tenure: Tenure
     publications: list[Publication]
     unprepared: list[Build]
+    guarded_at: float  # The partitions were this worker's at some time after this.
 
 
 class Pipeline:
@@ -120,7 +122,7 @@ class Pipeline:
                 self._poison[record.partition, record.offset] = internal_refusal(record, poison.__cause__ or poison)
                 self.start_over()
             except Fenced:
-                await self._check_rows(tenure, fenced=True)
+                await self.check_rows(tenure, fenced=True)
             except KafkaError:
                 self.start_over()
                 await asyncio.sleep(0.5)
@@ -132,7 +134,7 @@ class Pipeline:
             await asyncio.sleep(1)
             tenure, self._tick = self.tenure, True
             self._work.set()
-            await self._check_rows(tenure)
+            await self.check_rows(tenure)
             published = {number: partition.published for number, partition in tenure.partitions.items()}
             if tenure is self.tenure and published and published != acknowledged:
                 await self.app.consumer.acknowledge(acknowledged := published)
@@ -172,6 +174,7 @@ class Pipeline:
             await self._insist(tenure, partial(self._send_away, strays, flush))
 
         # 3. One transaction: events, heads, manifests, jobs, dead letters and offsets.
+        guarded_at = time.monotonic()
         await self._insist(tenure, partial(self._commit, advances, flush))
         for advance in advances:
             tenure.partitions[advance.partition].committed = advance.next_offset
@@ -190,7 +193,7 @@ class Pipeline:
         tenure.owed.update(build for build in flush.unprepared if not build.reply)
         tenure.contexts_in_flight += len(flush.publications)
         if flush.publications or flush.unprepared:
-            await self.to_builder.put(Handover(tenure, flush.publications, flush.unprepared))
+            await self.to_builder.put(Handover(tenure, flush.publications, flush.unprepared, guarded_at))
 
     async def _commit(self, advances: list[Advance], flush: Flush) -> None:
         async with asyncio.timeout(COMMIT_SECONDS):
@@ -235,7 +238,7 @@ class Pipeline:
         self.claimed = True
         log.info("Serving partitions %s", sorted(tenure.partitions))
 
-    async def _check_rows(self, tenure: Tenure, *, fenced: bool = False) -> None:
+    async def check_rows(self, tenure: Tenure, *, fenced: bool = False) -> None:
         ours = {number: (partition.epoch, partition.committed) for number, partition in tenure.partitions.items()}
         try:
             rows = [row for row in await self.services.database.run(read_partitions) if row.number in ours]

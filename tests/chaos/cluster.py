@@ -27,19 +27,29 @@ async def until(condition, seconds=120):
             await asyncio.sleep(0.05)
 
 
-class Member(Worker):
+class TrappedWorker(Worker):
     """The real worker, started through `tests.chaos.worker`."""
 
-    def __init__(self, label, role, stack, plant):
-        environment = stack.worker_environment | {"CTXSTREAM_LLM_API_KEY": label}
-        super().__init__(environment, role=role, log=stack.dir / "logs" / f"{label}.log")
-        self.label, self._plant = label, plant
-        self.supervised = False  # Whether an exit is news.
-        self._log_start = 0
+    plant = None
 
     def trap(self, name):
         """The worker springs the trap, once, if this file exists."""
         return Path(f"{self.log}.{name}")
+
+    def _prepare(self):
+        command = super()._prepare()
+        own = command.arguments[command.arguments.index("worker") :]
+        entry = [sys.executable, "-m", "tests.chaos.worker", str(self.log), self.plant or ""]
+        return replace(command, arguments=[*entry, *own], folder=ROOT)
+
+
+class Member(TrappedWorker):
+    def __init__(self, label, role, stack, plant):
+        environment = stack.worker_environment | {"CTXSTREAM_LLM_API_KEY": label}
+        super().__init__(environment, role=role, log=stack.dir / "logs" / f"{label}.log")
+        self.label, self.plant = label, plant
+        self.supervised = False  # Whether an exit is news.
+        self._log_start = 0
 
     @property
     def exit_status(self):
@@ -64,10 +74,7 @@ class Member(Worker):
 
     def _prepare(self):
         self._log_start = self.log.stat().st_size if self.log.exists() else 0
-        command = super()._prepare()
-        own = command.arguments[command.arguments.index("worker") :]
-        entry = [sys.executable, "-m", "tests.chaos.worker", str(self.log), self._plant or ""]
-        return replace(command, arguments=[*entry, *own], folder=ROOT)
+        return super()._prepare()
 
 
 class Cluster:

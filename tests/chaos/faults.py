@@ -53,11 +53,12 @@ def signal_all(processes, signum):
             process.send_signal(signum)
 
 
-async def spring(member, trap):
+async def spring(scene, member):
+    """The trap that has the fault's name."""
     await member.ready()
     member.supervised = False
-    member.trap(trap).touch()
-    await until(lambda: not member.trap(trap).exists())
+    (trap := member.trap(scene.fault.name)).touch()
+    await until(lambda: not trap.exists())
 
 
 async def kill_worker(scene):
@@ -71,7 +72,7 @@ async def kill_worker(scene):
 async def kill_after_commit(scene):
     """Before anyone has heard of the commit."""
     victim = scene.rng.choice(scene.cluster.workers)
-    await spring(victim, "after-commit")
+    await spring(scene, victim)
     await until(lambda: not victim.running)
     await victim.ready()
 
@@ -87,10 +88,10 @@ async def freeze_worker(scene, victim=None):
     await victim.ready()
 
 
-async def freeze_before_commit(scene):
+async def freeze_in_flush(scene):
     """It wakes with a flush in its hands."""
     victim = scene.rng.choice(scene.cluster.workers)
-    await spring(victim, "before-commit")
+    await spring(scene, victim)
     await until(lambda: psutil.Process(victim.pid).status() == psutil.STATUS_STOPPED)
     victim.supervised = True
     await freeze_worker(scene, victim)
@@ -126,7 +127,7 @@ async def kill_summarizer_in_call(scene):
 
 async def kill_summarizer_after_commit(scene):
     victim = scene.cluster.summarizer
-    await spring(victim, "after-summary")
+    await spring(scene, victim)
     await until(lambda: not victim.running)
     await victim.ready()
 
@@ -178,7 +179,8 @@ LANES = {
         "kill-worker": kill_worker,
         "kill-after-commit": kill_after_commit,
         "freeze-worker": freeze_worker,
-        "freeze-before-commit": freeze_before_commit,
+        "freeze-before-commit": freeze_in_flush,
+        "freeze-after-commit": freeze_in_flush,
         "add-and-remove-worker": add_and_remove_worker,
         "rolling-restart": rolling_restart,
     },

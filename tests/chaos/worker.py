@@ -26,14 +26,15 @@ def set_traps(prefix):
 
     async def trapped_commit(self, advances, changes, *others):
         if busy := any(each.events for each in changes):
-            trap("before-commit", signal.SIGSTOP)
+            trap("freeze-before-commit", signal.SIGSTOP)
         await commit(self, advances, changes, *others)
         if busy:
-            trap("after-commit", signal.SIGKILL)
+            trap("freeze-after-commit", signal.SIGSTOP)
+            trap("kill-after-commit", signal.SIGKILL)
 
     async def trapped_send(self, event):
         if isinstance(event, SummaryCommitted):
-            trap("after-summary", signal.SIGKILL)
+            trap("kill-summarizer-after-commit", signal.SIGKILL)
         return await send(self, event)
 
     FlushWriter.commit, Sender.send = trapped_commit, trapped_send

@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import os
+import signal
 from contextlib import closing
 
 import pytest
@@ -10,6 +12,7 @@ from kafka import KafkaProducer
 
 from ctxstream.streams.faust_internals import LARGEST_RECORD, App
 from ctxstream.streams.topics import locator
+from tests.chaos.cluster import TrappedWorker
 from tests.deployment import eventually
 from tests.pipeline.chat import chat
 
@@ -23,6 +26,26 @@ def test_a_killed_worker_is_replaced_before_its_session_runs_out(deploy):
         victim.kill()
         eventually(lambda: deployment.query("SELECT DISTINCT owner FROM partitions") == [(survivor.url,)])
         assert {deployment.api.append(name, *chat(2))["version"] for name in names} == {2}
+
+
+def test_a_worker_that_wakes_from_a_freeze_publishes_no_old_context(deploy):
+    with deploy(workers=0, session_timeout=2) as deployment:
+        sleeper = deployment.add_worker("window", kind=TrappedWorker)
+        (trap := sleeper.trap("freeze-after-commit")).touch()
+        first, *others = chat(3)
+        deployment.produce("default", "c", first)
+        eventually(lambda: not trap.exists())
+        deployment.add_worker("window")
+        for message in others:
+            deployment.produce("default", "c", message)
+
+        def versions():
+            return [json.loads(record.value)["version"] for record in deployment.records(deployment.topics.contexts)]
+
+        eventually(lambda: 3 in versions())
+        os.kill(sleeper.pid, signal.SIGCONT)
+        deployment.wait_balanced(deployment.workers)
+        assert versions()[-1] == 3
 
 
 @pytest.mark.parametrize("kind", ["stray", "poison"])
