@@ -16,6 +16,7 @@ from ctxstream.core import fold
 from ctxstream.core.effects import ConversationEffects, Rejected
 from ctxstream.core.incoming import Incoming
 from ctxstream.core.keys import conversation_key
+from ctxstream.core.rollout import TenantPolicies
 from ctxstream.models.errors import Conflict, CtxstreamError
 from ctxstream.models.events import ConversationErased, MessagesAppended, MessagesReviewed, SummaryCommitted
 from ctxstream.settings import Settings
@@ -78,7 +79,7 @@ class _Replay:
         self._erased_through: dict[Name, int] = {}  # Offsets.
         self._gaps: dict[Name, int] = {}  # The offset of a message whose blob is missing.
         self._windows = Windows(database, settings.window_memory_mb * 1024 * 1024)
-        self._policies = Cache(lambda tenant: database.run(read_policies, Scope(tenant)))
+        self._policies: Cache[str, TenantPolicies] = Cache(lambda tenant: database.run(read_policies, Scope(tenant)))
         self._writer = FlushWriter(database)
 
     async def run(self) -> Replayed:
@@ -183,10 +184,9 @@ class _Replay:
     def _is_due(self, arrival: Arrival) -> bool:
         if not arrival.incoming:
             return True
-        name, kafka_record = _name(arrival), arrival.record
-        return self._locate(*name) == kafka_record.partition and kafka_record.offset > self._erased_through.get(
-            name, -1
-        )
+        name = _name(arrival)
+        at_home = self._locate(*name) == arrival.record.partition
+        return bool(at_home and arrival.record.offset > self._erased_through.get(name, -1))
 
     async def _fold(
         self, arrivals: list[Arrival]

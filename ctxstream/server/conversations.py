@@ -110,7 +110,7 @@ async def _events(call: Call, conversation: str, request: AppendRequest) -> list
             tenant=call.scope.tenant,
             conversation=conversation,
             messages=part,
-            user=request.user or (request.context and request.context.user),
+            user=request.user or (request.context.user if request.context else None),
             policy=request.policy,
             publish=request.publish and request.context is None and part is parts[-1],
             if_version=request.if_version if part is parts[0] else None,

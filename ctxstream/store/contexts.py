@@ -4,7 +4,7 @@ from typing import Any
 from uuid import UUID
 
 import msgspec
-from sqlalchemy import Connection, Row, Select, func, literal, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Row, Select, func, literal, select, tuple_
 
 from ctxstream.core.effects import ContextRow
 from ctxstream.core.keys import context_id, parse_context_id
@@ -65,6 +65,7 @@ def list_contexts(
 def find_context(connection: Connection, scope: Scope, conversation: str, at: str) -> ContextInfo:
     """The newest context of a version, or the last one that was handed out by a time."""
     key, c = _existing(connection, scope, conversation), contexts.c
+    distance: ColumnElement[int]
     if at.isascii() and at.isdigit() and len(at) <= _VERSION_DIGITS:
         wanted, distance = c.version == int(at), func.abs(c.version - int(at))
         place = f"at version {at}"
