@@ -39,6 +39,7 @@ def test_usage_and_refusals_are_recorded(chat, model, stream):
     metadata = chat.stored()[-1]["metadata"]
     assert metadata.pop("usage")["prompt_tokens"] > 0
     assert metadata == {"model": MODEL, "finish_reason": "stop", "refused": True, "context": chat.context_id}
+    assert eventually(lambda: chat.api.get("/v1/policies/default/health")["refusals"]) == 1
 
 
 def test_a_stream_has_usage_only_on_request(chat):
