@@ -1,6 +1,7 @@
 """Logs as JSON lines. An exception's own text may quote a message or a key, so only its type and place are kept."""
 
 import logging
+import re
 import sys
 import traceback
 
@@ -35,8 +36,8 @@ def configure_logs(level: str) -> None:
 
 
 def _template(record: logging.LogRecord) -> str:
-    """A library's arguments, and the lines that asyncio adds, may hold anything."""
-    return str(record.msg).partition("\n")[0]
+    """A library's arguments may hold anything, and so may the calls and objects that asyncio writes into its text."""
+    return re.split(r"[\n(<]" if record.name == "asyncio" else r"\n", str(record.msg), maxsplit=1)[0]
 
 
 def _trace(error: BaseException) -> str:
