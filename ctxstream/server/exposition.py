@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 from prometheus_client import PROCESS_COLLECTOR, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 
 from ctxstream.models.health import Tally
 from ctxstream.store.health import Backlog
-from ctxstream.streams.metrics import BUCKETS, TenantPolicy, Timings
+from ctxstream.streams.metrics import BUCKETS, TenantPolicy, Timings, UsageKind
 
 if TYPE_CHECKING:
     from ctxstream.server.worker import Worker
@@ -75,7 +75,7 @@ def worker_families(worker: "Worker", backlog: Backlog | None) -> Iterator[Metri
         for outcome in ("succeeded", "failed")
     ]
     yield _family(CounterMetricFamily, "jobs", "Attempts at background jobs", ("kind", "outcome"), jobs)
-    usage = [((kind,), tokens) for kind, tokens in metrics.upstream_tokens.items()]
+    usage = [((kind,), metrics.upstream_tokens[kind]) for kind in get_args(UsageKind)]
     yield _family(CounterMetricFamily, "upstream_tokens", "Usage that the proxy's provider reported", ("kind",), usage)
     if backlog:
         yield _gauge("jobs_waiting", "Jobs that are due and not running, over all workers", backlog.jobs)

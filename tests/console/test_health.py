@@ -98,3 +98,10 @@ def test_old_hours_leave_the_ring_and_stay_in_the_total(database):
         spans = [health.read_tallies(connection, scope, since)["p"].contexts for since in (None, 0, 1002)]
         assert spans == [15, 14, 8]
         assert health.read_tallies(connection, Scope("erased")) == {}
+
+
+def test_erasing_a_tenant_erases_its_health(service, api):
+    api.append("c", user("Hello"), context={})
+    health_once(api, "default", contexts=1)
+    service.admin.delete(f"/v1/tenants/{api.tenant}")
+    assert service.query("SELECT * FROM policy_health WHERE tenant = :tenant", tenant=api.tenant) == []
