@@ -39,7 +39,7 @@ function drawBars(turns, first, chosen, width, slots) {
     ticks(first + 1, first + shown.length, width / 110).map((turn) =>
       svg("text", { x: x(turn - first - 0.5), y: TOP + HEIGHT + 16, "text-anchor": "middle" }, number(turn)),
     ),
-    svg("rect", { class: "chosen", x: x(chosen - first), y: 0, width: slot, height: TOP + HEIGHT }),
+    svg("rect", { class: "chosen", x: x(chosen - first), y: 4, width: slot, height: TOP + HEIGHT - 2, rx: 2 }),
     path("repeated", shown.map((turn, n) => bar(n, 0, turn.repeated_tokens))),
     path("fresh", shown.map((turn, n) => bar(n, turn.repeated_tokens, turn.tokens))),
     path("everything", everything.map((turn, n) => `${n ? "L" : "M"}${x(n + 0.5)} ${y(turn.history_tokens)}`)),

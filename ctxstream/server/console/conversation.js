@@ -2,7 +2,7 @@
 
 import { get, post } from "./api.js";
 import { turnChart } from "./chart.js";
-import { address, button, card, empty, h, link, loadInto, note, pageHead } from "./dom.js";
+import { address, button, card, empty, failure, h, link, loadInto, note, pageHead } from "./dom.js";
 import { count, number } from "./format.js";
 import { storedMessages } from "./messages.js";
 import { promptView } from "./prompt.js";
@@ -40,7 +40,8 @@ export async function conversationView({ id, context, before }) {
     older && link("Older turns", "conversation", { id, before: older }), " ",
     before && link("Newest turns", "conversation", { id }),
   );
-  return [heading(state), card(turnChart(turns, start, choose), paging), prompt];
+  const missing = context && named < 0 && failure(new Error("The turn that the address names is not in this chart."));
+  return [heading(state), missing, card(turnChart(turns, start, choose), paging), prompt];
 }
 
 async function loadTurns(id, before) {

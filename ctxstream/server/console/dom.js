@@ -1,6 +1,7 @@
 // Builds the page from nodes. A string child always becomes a text node, so nothing is ever parsed as markup.
 
 const SHOWN_CHARACTERS = 900;
+const SHOWN_LINES = 8;
 const ITEMS_PER_STEP = 200;
 
 function fill(node, attributes, children) {
@@ -83,9 +84,10 @@ export function lazy(summary, load) {
 /** Users' text, with a long one shortened until asked for. */
 export function prose(text) {
   const node = h("div", { class: "text", dir: "auto" });
-  if (text.length <= SHOWN_CHARACTERS * 1.2) return show(node, text);
+  const opening = text.slice(0, SHOWN_CHARACTERS).split("\n", SHOWN_LINES).join("\n").replace(/[\ud800-\udbff]$/, "");
+  if (text.length <= opening.length + SHOWN_CHARACTERS / 8) return show(node, text);
   const more = button("Show all", () => show(node, text), { class: "more" });
-  return show(node, text.slice(0, SHOWN_CHARACTERS).replace(/[\ud800-\udbff]$/, ""), "… ", more);
+  return show(node, opening, " … ", more);
 }
 
 /** A long list shows its two ends, and the middle in steps. */

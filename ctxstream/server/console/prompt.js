@@ -1,7 +1,7 @@
 // One turn's prompt by block, what each block cost, and what became of each message.
 
 import { get } from "./api.js";
-import { card, folded, h, lazy, note, prose, table } from "./dom.js";
+import { card, folded, h, lazy, note, prose, svg, table } from "./dom.js";
 import { count, number, percent, time } from "./format.js";
 import { messageRow, storedMessages } from "./messages.js";
 
@@ -77,14 +77,23 @@ function costs({ blocks, tokens, budget, history_tokens, repeated_tokens }) {
   );
 }
 
-function fates({ fates, conversation }) {
-  const draw = ({ first_seq: first, last_seq: last, fate, reason }) => {
-    const range = first === last ? `#${number(first)}` : `#${number(first)}–${number(last)}`;
-    const line = [h("span", { class: "fate", "data-fate": fate }, fate), h("b", {}, range), " ", reason];
-    return lazy(h("span", {}, line), () => storedMessages(conversation, first, last));
+function fates({ fates, conversation, last_seq }) {
+  const size = (range) => range.last_seq - range.first_seq + 1;
+  const span = (range) => `#${number(range.first_seq)}${size(range) > 1 ? `–${number(range.last_seq)}` : ""}`;
+  const opening = (summary, range) => lazy(summary, () => storedMessages(conversation, range.first_seq, range.last_seq));
+  const stripe = (range) => svg("rect", { "data-fate": range.fate, x: range.first_seq - 1, width: size(range), height: 1 });
+  const group = (ranges) => {
+    const [{ fate, reason }] = ranges;
+    const which = ranges.length > 1 ? count(ranges.reduce((sum, range) => sum + size(range), 0), "message") : span(ranges[0]);
+    const line = h("span", {}, h("span", { class: "fate", "data-fate": fate }, fate), " ", h("b", {}, which), ": ", reason);
+    if (ranges.length === 1) return opening(line, ranges[0]);
+    return h("details", {}, h("summary", {}, line), folded(ranges, (range) => opening(span(range), range), 15, 5));
   };
+  const groups = [...Map.groupBy(fates, ({ fate, reason }) => `${fate} ${reason}`).values()];
+  const map = { class: "stack", viewBox: `0 0 ${last_seq} 1`, preserveAspectRatio: "none", "aria-hidden": "true" };
   return card(
     h("h2", {}, "What became of each message"),
-    h("div", { class: "fates" }, fates.length ? folded(fates, draw, 8, 6) : note("No message was stored yet.")),
+    fates.length ? svg("svg", map, fates.map(stripe)) : note("No message was stored yet."),
+    h("div", { class: "fates" }, groups.map(group)),
   );
 }
