@@ -1,5 +1,6 @@
 """What the benchmarks share: a throwaway stack, the machine's CPU time, and percentiles."""
 
+import itertools
 import os
 import statistics
 import tempfile
@@ -39,5 +40,5 @@ def median_ms(action, repeats):
 
 
 def print_table(header, rows):
-    for row in (header, ["---"] * len(header), *rows):
+    for row in itertools.chain([header, ["---"] * len(header)], rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
