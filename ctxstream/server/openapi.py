@@ -28,7 +28,8 @@ class _Schemas:
         self._wanted: list[tuple[Any, Json]] = []
 
     def of(self, kind: Any) -> Json:
-        self._wanted.append((kind, schema := {}))
+        schema: Json = {}
+        self._wanted.append((kind, schema))
         return schema
 
     def fill(self) -> Json:

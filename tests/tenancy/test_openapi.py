@@ -8,7 +8,6 @@ from schemathesis import GenerationMode
 
 from ctxstream.server.app import ROUTES
 from tests.pipeline.chat import chat
-from tests.tenancy.walk import filled
 
 # These wait for every partition, which takes a second or two each time.
 SLOW = {("DELETE", "/v1/users/{user}"), ("DELETE", "/v1/tenants/{tenant}")}
@@ -44,10 +43,13 @@ def test_generated_requests_meet_no_server_error(service, api, schema, route):
         names = list(case.path_parameters or ())
         if len(sent) % 2 or ("tenant" in names and route.method != "GET"):
             case.path_parameters = {name: api.tenant if name == "tenant" else "same" for name in names}
+        # A random object is no message, and its refusal would hide the request's other fields.
+        if len(sent) % 2 and isinstance(case.body, dict) and "messages" in case.body:
+            case.body["messages"] = chat(1, start=2 * len(sent) + 4)
         headers = {"Authorization": f"Bearer {key}", "X-Conversation-Id": "same"}
         response = case.call(headers=headers, allow_redirects=False)
         sent.append(case)
-        assert response.status_code < 500, (filled(route.path), case.body, response.text)
+        assert response.status_code < 500, (case.path_parameters, case.body, response.text)
         operation.validate_response(response)
 
     send()
