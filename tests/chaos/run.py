@@ -32,7 +32,7 @@ class Plan:
     plant: str | None = None
 
 
-FULL = Plan(3, 6, 2000, ("kill-worker",) * 2 + tuple(FAULTS), tuple(FAULTS), messages=1_000_000, faults=100)
+FULL = Plan(3, 6, 2500, ("kill-worker",) * 2 + tuple(FAULTS), tuple(FAULTS), messages=1_000_000, faults=100)
 # Starting a process is what takes time, so the short run has one fault of each sort.
 _SHORT_FAULTS = ("kill-after-commit", "freeze-before-commit", "kill-summarizer-after-commit", "kill-postgres")
 SHORT = Plan(1, 3, 300, ("rolling-restart",), (*_SHORT_FAULTS, *LANES["llm"], *LANES["records"]))

@@ -30,18 +30,19 @@ def test_a_killed_worker_is_replaced_before_its_session_runs_out(deploy):
 
 def test_a_worker_that_wakes_from_a_freeze_publishes_no_old_context(deploy):
     with deploy(workers=0, session_timeout=2) as deployment:
-        sleeper = deployment.add_worker("window", kind=TrappedWorker)
-        (trap := sleeper.trap("freeze-after-commit")).touch()
-        first, *others = chat(3)
-        deployment.produce("default", "c", first)
-        eventually(lambda: not trap.exists())
-        deployment.add_worker("window")
-        for message in others:
-            deployment.produce("default", "c", message)
 
         def versions():
             return [json.loads(record.value)["version"] for record in deployment.records(deployment.topics.contexts)]
 
+        sleeper = deployment.add_worker("window", kind=TrappedWorker)
+        first, second, third = chat(5)[::2]
+        deployment.produce("default", "c", first)
+        eventually(versions)
+        (trap := sleeper.trap("freeze-after-commit")).touch()
+        deployment.produce("default", "c", second)
+        eventually(lambda: not trap.exists())
+        deployment.produce("default", "c", third)
+        deployment.add_worker("window")
         eventually(lambda: 3 in versions())
         os.kill(sleeper.pid, signal.SIGCONT)
         deployment.wait_balanced(deployment.workers)
