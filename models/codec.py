@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import cache
+from itertools import accumulate
 from typing import Any, TypeVar
 
 import msgspec
@@ -14,10 +15,11 @@ T = TypeVar("T")
 
 encode = msgspec.json.Encoder().encode
 
-_ESCAPE = re.compile(rb"\\(?:u[dD][89abAB]..\\u[dD][c-fC-F]..|(u[dD][89a-fA-F]..)|.)", re.DOTALL)
-_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
-_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
-_AS_PARENTHESES = bytes.maketrans(b"[{]}", b"(())")
+_HIGH, _LOW = rb"[89abAB][0-9a-fA-F]{2}", rb"[c-fC-F][0-9a-fA-F]{2}"
+_HALF = re.compile(rb"\\u[dD](?:%b(?!\\u[dD]%b)|%b(?<!\\u[dD]%b\\u....))" % (_HIGH, _LOW, _LOW, _HIGH))
+_UNUSED = b"\xff"  # In no UTF-8 text.
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{},'))
+_AS_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _LOCATED = re.compile(r"(.*) - at (?:`key` in )?`\$\.?(.*)`", re.DOTALL)
 
 
@@ -32,8 +34,9 @@ def decode(data: bytes, kind: type[T]) -> T:
         except msgspec.ValidationError:
             raise
         except msgspec.DecodeError:
-            # JavaScript clients cut emoji in half. Providers refuse such halves, so they become U+FFFD.
-            value = _decoder(kind).decode(_ESCAPE.sub(lambda found: rb"\ufffd" if found[1] else found[0], data))
+            if not (mended := _without_halves(data)):
+                raise
+            value = _decoder(kind).decode(mended)
     except msgspec.ValidationError as error:
         raise invalid(error) from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -57,18 +60,25 @@ def invalid(error: msgspec.ValidationError, parent: str = "") -> InvalidInput:
     return InvalidInput(detail[:300], field=f"{parent}.{field}".strip(".") or None)
 
 
+def _without_halves(data: bytes) -> bytes | None:
+    """JavaScript clients cut emoji in half. Providers refuse such halves, so they become U+FFFD."""
+    if _UNUSED in data:
+        return None
+    mended, count = _HALF.subn(rb"\\ufffd", data.replace(b"\\\\", _UNUSED), limits.HALF_CHARACTERS)
+    return mended.replace(_UNUSED, b"\\\\") if count else None
+
+
 def _check_size(data: bytes) -> None:
     if len(data) > limits.REQUEST_BYTES:
         raise TooLarge(f"the limit is {limits.REQUEST_BYTES:,} bytes")
     if len(data) < limits.JSON_VALUES and data.count(b"[") + data.count(b"{") <= limits.NESTING_DEPTH:
         return
-    if data.count(b'"') - data.count(b'\\"') > 4 * limits.JSON_VALUES:
+    marks = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
+    if marks.count(b'"') > 4 * limits.JSON_VALUES:
         raise TooLarge(f"the limit is {limits.JSON_VALUES:,} JSON values")
-    structure = _STRING.sub(b"", data)
-    brackets = structure.translate(_AS_PARENTHESES, _NOT_BRACKETS)
-    if structure.count(b",") + len(brackets) // 2 > limits.JSON_VALUES:
+    structure = b"".join(marks.replace(b'""', b"").split(b'"')[::2])
+    steps = structure.translate(_AS_STEPS, b",")
+    if structure.count(b",") + len(steps) // 2 > limits.JSON_VALUES:
         raise TooLarge(f"the limit is {limits.JSON_VALUES:,} JSON values")
-    for _ in range(limits.NESTING_DEPTH):
-        brackets = brackets.replace(b"()", b"")
-    if b"()" in brackets or brackets.count(b"(") > limits.NESTING_DEPTH:
+    if max(accumulate(memoryview(steps).cast("b")), default=0) > limits.NESTING_DEPTH:
         raise InvalidInput(f"JSON may nest {limits.NESTING_DEPTH} levels deep")

@@ -59,3 +59,7 @@ class Unavailable(CtxstreamError):
 
     status = 503
     code = "unavailable"
+
+
+class Overloaded(Unavailable):
+    """Refused at once, so that no queue grows. Waiting inside the worker would not help."""

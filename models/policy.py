@@ -48,7 +48,7 @@ class RecallSettings(Section, frozen=True):
 class DocumentSettings(Section, frozen=True):
     enabled: bool | None = None  # None: in `rag`, `hybrid` and `auto`.
     trigger: Literal["relevance", "keywords", "llm", "always"] = "relevance"
-    keywords: tuple[Id, ...] = ()
+    keywords: Annotated[tuple[Id, ...], Meta(max_length=limits.KEYWORDS)] = ()
     top_k: Annotated[int, Meta(ge=1, le=100)] = 5
     position: Literal["before_input", "after_system"] = "before_input"
 

@@ -45,7 +45,7 @@ def _counter(name: str, kind: Any = Integer) -> Column[Any]:
     return _required(name, kind, server_default="0")
 
 
-# One row per partition of `ctx.events`. The number of rows decides where a conversation belongs.
+# One row per partition of `ctx.events`. The number of rows that are not relays decides where a conversation belongs.
 partitions = Table(
     "partitions",
     metadata,
@@ -55,6 +55,11 @@ partitions = Table(
     _counter("published_offset", BigInteger),  # Every context owed for an earlier record has reached Kafka.
     Column("owner", Text),  # The URL of the worker that claimed it last.
     Column("topic_id", Text),
+    # The last record that was folded, and the latest log time so far. They show a log that was cut and grew again.
+    _required("last_offset", BigInteger, server_default="-1"),
+    _counter("last_at", BigInteger),
+    _required("relay", Boolean, server_default=false()),  # Added in Kafka alone, and home to no conversation.
+    Column("halted", Text),  # Why its owner does not read it.
 )
 
 tenants = Table(

@@ -60,6 +60,7 @@ async def start_windows(services: Services, url: str, supervisor: Supervisor, us
         evict_dead_workers(services, app.member_name),
         pipeline.run(),
         pipeline.keep_house(),
+        pipeline.continuity.watch(),
         pipeline.expire_replies(),
         window.write_changelog(),
         window.wake_summarizers(),

@@ -5,19 +5,22 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ctxstream.core import manifests
-from ctxstream.core.assembly import Prompt, assemble, wants
+from ctxstream.core.assembly import Prompt, wants
 from ctxstream.core.conversation import Conversation
 from ctxstream.core.effects import ContextRow, ConversationEffects
 from ctxstream.core.entry import Entry
 from ctxstream.core.fold import check_user
-from ctxstream.core.keys import context_id, digest
+from ctxstream.core.keys import context_id
 from ctxstream.core.rollout import TenantPolicies
 from ctxstream.models.context import ContextOptions
-from ctxstream.models.errors import InvalidInput, NotFound
+from ctxstream.models.errors import CtxstreamError, InvalidInput, NotFound
 from ctxstream.models.memory import Memory
 from ctxstream.models.policy import NamedPolicy
 from ctxstream.store import history
+from ctxstream.store.blobs import put_blobs
 from ctxstream.store.database import Database
+from ctxstream.store.scope import Scope
+from ctxstream.streams.bulky import Assembled, assemble_aside, assemble_at, copy_of, is_bulky, lineage_of
 from ctxstream.streams.retriever import Retriever
 from ctxstream.streams.windows import Name
 
@@ -49,6 +52,8 @@ class Build:
     policy: NamedPolicy | None = None
     rewrites: object = None
     memory: Memory | None = None
+    bulky: bool = False
+    assembled: Assembled | CtxstreamError | None = None
 
     def unpin(self) -> None:
         if self.pinned:
@@ -76,7 +81,7 @@ class Builder:
         conversation, options = effects.conversation, build.options
         window = conversation.window
         still_fits = build.pinned is conversation and build.rewrites is conversation.progress.rewrites
-        fetched = build.memory if still_fits else None
+        fetched, assembled = (build.memory, build.assembled) if still_fits else (None, None)
         build.unpin()
 
         user = conversation.user or options.user
@@ -93,17 +98,24 @@ class Builder:
         policy = named.policy
 
         memory = None
-        if not window.wants_older(policy, options):
+        if assembled and build.policy:
+            named, memory = build.policy, fetched
+        elif not fetched and is_bulky(options):
+            build.bulky = True
+        elif not window.wants_older(policy, options):
             memory = fetched or self._retriever.lookup(conversation, wants(window, policy, options), policy, user)
         if memory is None:
             conversation.pins += 1
             build.pinned, build.policy, build.rewrites = conversation, named, conversation.progress.rewrites
-            build.memory = None
+            build.memory = build.assembled = None
             return None
 
-        lineage = (named.name, named.version, options.budget or policy.token_budget, options.format)
-        prompt = assemble(window, policy, options, memory, now=now, previous=conversation.layouts.pop(lineage, None))
-        conversation.layouts[lineage] = prompt.layout
+        if isinstance(assembled, CtxstreamError):
+            raise assembled
+        lineage = lineage_of(named, options)
+        previous = conversation.layouts.pop(lineage, None)
+        made = assembled or assemble_at(conversation.version, window, named, options, memory, now, previous)
+        conversation.layouts[lineage] = made.prompt.layout
         if len(conversation.layouts) > _REMEMBERED_LAYOUTS:
             del conversation.layouts[next(iter(conversation.layouts))]
         if not conversation.exists or user != conversation.user:
@@ -111,14 +123,12 @@ class Builder:
             conversation.exists = effects.head_changed = True
             conversation.user = user
 
-        manifest, blobs = manifests.describe(prompt, named, options)
-        payload_digest = digest(prompt.payload)
-        effects.blobs.update(blobs)
-        effects.contexts.append(
-            ContextRow(conversation.key, conversation.version, payload_digest, now, manifests.pack(manifest))
+        effects.blobs.update(made.blobs)
+        effects.contexts.append(ContextRow(conversation.key, made.version, made.digest, made.at, made.manifest))
+        name = context_id(conversation.key, made.version, made.digest)
+        return Built(
+            manifests.context_json(name, conversation.id, made.version, made.prompt.payload), made.prompt, named
         )
-        name = context_id(conversation.key, conversation.version, payload_digest)
-        return Built(manifests.context_json(name, conversation.id, conversation.version, prompt.payload), prompt, named)
 
     async def prepare(self, build: Build) -> None:
         """Pages in older messages and runs the slow part of retrieval, while other conversations go on."""
@@ -134,4 +144,16 @@ class Builder:
             if window.first_seq == end:
                 window.extend_back(older, first)
         user = conversation.user or options.user
-        build.memory = await self._retriever.fetch(conversation, wants(window, policy, options), policy, user)
+        if not build.bulky:
+            build.memory = await self._retriever.fetch(conversation, wants(window, policy, options), policy, user)
+            return
+        wanted = await asyncio.to_thread(wants, copy_of(window), policy, options)
+        memory = await self._retriever.fetch(conversation, wanted, policy, user)
+        try:
+            made = await assemble_aside(conversation, build.policy, options, memory)
+        except CtxstreamError as error:
+            build.memory, build.assembled = memory, error
+            return
+        if build.rewrites is conversation.progress.rewrites and not (build.reply and build.reply.done()):
+            await self._database.run(put_blobs, Scope(conversation.tenant), conversation.id, made.blobs)
+            build.memory, build.assembled = memory, made._replace(blobs={})

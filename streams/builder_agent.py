@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from ctxstream.models.codec import encode
-from ctxstream.models.errors import Unavailable
+from ctxstream.models.errors import Overloaded, Unavailable
 from ctxstream.models.events import event_key
 from ctxstream.models.memory import Memory
 from ctxstream.streams.builder import Build
@@ -18,6 +18,8 @@ from ctxstream.streams.pipeline import Handover, Pipeline
 from ctxstream.streams.tenure import Tenure
 
 log = logging.getLogger(__name__)
+
+MOST_PREPARING = 8000
 
 
 class BuilderAgent:
@@ -40,11 +42,20 @@ class BuilderAgent:
             for owed, context in handover.publications:
                 if tenure is not self._pipeline.tenure:
                     break
-                if context is None:  # The changelog's own tombstone comes a second later, and not after a crash.
-                    await enqueue(self._pipeline.services.topics.windows, event_key(*owed.name), None, owed.partition)
-                value = context and _record_value(owed.name[0], context)
-                delivery = await enqueue(topic, event_key(*owed.name), value, owed.partition)
+                if context is None:
+                    delivery = await self._erase(owed)
+                else:
+                    value = _record_value(owed.name[0], context)
+                    delivery = await enqueue(topic, event_key(*owed.name), value, owed.partition)
                 delivery.add_done_callback(partial(self._settle, tenure, owed))
+
+    async def _erase(self, owed: Build) -> asyncio.Future[Any]:
+        """Compaction works within a partition, so each one that the conversation ever had gets a tombstone."""
+        enqueue, services = self._pipeline.app.producer.enqueue, self._pipeline.services
+        partitions = {owed.partition, *(locate(*owed.name) for locate in services.earlier_locators)}
+        # The changelog's own tombstone comes a second later, and not after a crash.
+        topics = (services.topics.windows, services.topics.contexts)
+        return asyncio.gather(*[await enqueue(t, event_key(*owed.name), None, n) for t in topics for n in partitions])
 
     def _settle(self, tenure: Tenure, owed: Build, delivery: asyncio.Future[Any]) -> None:
         tenure.contexts_in_flight -= 1
@@ -54,13 +65,18 @@ class BuilderAgent:
             self._pipeline.start_over()  # The next tenure reads again from the oldest record that is owed for.
 
     async def _prepare(self, tenure: Tenure, build: Build) -> None:
+        if build.reply and not build.reply.done() and len(self._preparing) > MOST_PREPARING:
+            build.reply.set_exception(Overloaded("too many contexts are waiting for retrieval", retry_after=1))
+        tenure.contexts_in_flight += not build.reply  # While these are many, further ones are postponed.
         try:
-            await self._pipeline.builder.prepare(build)
+            if not (build.reply and build.reply.done()):
+                await self._pipeline.builder.prepare(build)
         except Unavailable:
             await asyncio.sleep(0.25)
         except Exception as error:
             log.error("Retrieval failed", exc_info=error)
             build.memory = Memory(notes=("retrieval failed",))
+        tenure.contexts_in_flight -= not build.reply
         if build.reply and build.reply.done():
             build.unpin()
         elif tenure is self._pipeline.tenure:

@@ -86,7 +86,7 @@ class BatchConsumer(faust_consumer.Consumer):
     app: "App"
     on_revoked: Callable[[], None] | None = None
     on_assigned: Callable[[set[int]], None] | None = None
-    on_out_of_range: Callable[[dict[int, int]], None] | None = None
+    on_out_of_range: Callable[[], None] | None = None
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -132,6 +132,9 @@ class BatchConsumer(faust_consumer.Consumer):
         except KafkaError as error:
             log.debug("Offsets were not acknowledged: %s", type(error).__name__)
 
+    def refresh_metadata(self) -> None:
+        self._kafka._client.force_metadata_update()
+
     def rejoin(self) -> None:
         self._kafka._coordinator.request_rejoin()
 
@@ -148,9 +151,9 @@ class BatchConsumer(faust_consumer.Consumer):
                 fetched = await self._kafka.getmany(timeout_ms=500)
             except ConsumerStoppedError:
                 return
-            except OffsetOutOfRangeError as error:
+            except OffsetOutOfRangeError:
                 if self.on_out_of_range:
-                    self.on_out_of_range({partition.partition: at for partition, at in error.args[0].items()})
+                    self.on_out_of_range()
                 continue
             except KafkaError as error:
                 log.error("Kafka refused a fetch: %s", type(error).__name__)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -14,13 +15,14 @@ from ctxstream.models.codec import encode
 from ctxstream.models.errors import Unavailable
 from ctxstream.store.database import OUTAGES
 from ctxstream.store.flush import Advance, Fenced, FlushWriter, fact_changes
-from ctxstream.store.partitions import claim_partitions, read_partitions
+from ctxstream.store.partitions import read_partitions
 from ctxstream.streams.arrivals import ORIGIN_HEADER, Arrival, internal_refusal, origin_of
 from ctxstream.streams.builder import Build, Builder
+from ctxstream.streams.continuity import Continuity
 from ctxstream.streams.faust_internals import App, PartitionFetch
 from ctxstream.streams.flush import Flush, Poison, Publication
 from ctxstream.streams.services import Services
-from ctxstream.streams.tenure import Partition, Tenure
+from ctxstream.streams.tenure import Tenure
 from ctxstream.streams.windows import Windows
 
 T = TypeVar("T")
@@ -55,7 +57,8 @@ class Pipeline:
         self.observers: list[Callable[[Flush], None]] = []  # Called after each commit.
         self.tenure = Tenure()
         self.claimed = False
-        self.halted: dict[int, str] = {}  # Partitions that cannot go on without losing records, and why.
+        self.unclaimed_since = -math.inf
+        self.continuity = Continuity(app, services, self.start_over)
         self._assigned: set[int] | None = None
         self._writer = FlushWriter(services.database)
         self._poison: dict[tuple[int, int], str] = {}
@@ -63,7 +66,7 @@ class Pipeline:
         self._tick = False
         app.consumer.on_assigned = self.start_over
         app.consumer.on_revoked = self.give_up
-        app.consumer.on_out_of_range = self._halt
+        app.consumer.on_out_of_range = self.start_over  # The claim finds out why.
 
     def receive(self, part: PartitionFetch, arrivals: list[Arrival]) -> None:
         tenure, locate = self.tenure, self.services.locate
@@ -84,22 +87,29 @@ class Pipeline:
             else:
                 tenure.arrivals.append(arrival)
             tenure.arrived_bytes += record.serialized_value_size + 64
-        partition.fetched, partition.end = part.position, part.end
+        partition.note(part)
         self._work.set()
 
     def submit(self, build: Build) -> None:
         self.tenure.builds.append(build)
         self._work.set()
 
+    def tick(self) -> None:
+        """Has the next flush store how far contexts are published."""
+        self._tick = True
+        self._work.set()
+
     def give_up(self) -> None:
         self._assigned = None
+        self.continuity.forget()
         self.start_over()
 
     def start_over(self, assigned: set[int] | None = None) -> None:
         """Forgets all that is not committed. The partitions are then claimed anew, and read from Postgres's offsets."""
         if assigned is not None:
             self._assigned = assigned
-            self.halted.clear()
+        if self.claimed:
+            self.unclaimed_since = time.monotonic()
         self.tenure.end()
         self.tenure, self.claimed = Tenure(), False
         self.windows.clear()
@@ -132,8 +142,8 @@ class Pipeline:
         acknowledged: dict[int, int] = {}
         while True:
             await asyncio.sleep(1)
-            tenure, self._tick = self.tenure, True
-            self._work.set()
+            tenure = self.tenure
+            self.tick()
             await self.check_rows(tenure)
             published = {number: partition.published for number, partition in tenure.partitions.items()}
             if tenure is self.tenure and published and published != acknowledged:
@@ -177,7 +187,8 @@ class Pipeline:
         guarded_at = time.monotonic()
         await self._insist(tenure, partial(self._commit, advances, flush))
         for advance in advances:
-            tenure.partitions[advance.partition].committed = advance.next_offset
+            partition = tenure.partitions[advance.partition]
+            partition.committed, partition.stored_published = advance.next_offset, advance.published_offset
         self.windows.close(opened)
 
         # 4. Only now does anyone hear of it. A context stays owed until Kafka has it.
@@ -200,7 +211,7 @@ class Pipeline:
             await self._writer.commit(advances, list(flush.opened.values()), flush.rejected)
 
     async def _send_away(self, strays: list[tuple[Arrival, int]], flush: Flush) -> None:
-        topics = self.services.topics
+        topics, homes = self.services.topics, self.services.partitions
         records: list[tuple[Any, ...]] = []
         for arrival, home in strays:
             record = arrival.record
@@ -208,7 +219,7 @@ class Pipeline:
             records.append((topics.events, record.key, record.value, home, origin))
         for dead in flush.rejected:
             key = (dead.letter.key or "").encode()
-            records.append((topics.dead_letters, key, encode(dead.letter), dead.letter.partition))
+            records.append((topics.dead_letters, key, encode(dead.letter), dead.letter.partition % homes))
         await self.app.producer.send_in_order(records)
 
     async def _policies(self, tenants: set[str]) -> dict[str, TenantPolicies]:
@@ -229,11 +240,7 @@ class Pipeline:
     async def _claim(self, tenure: Tenure) -> None:
         if self._assigned is None:
             return
-        claim = partial(self.services.database.run, claim_partitions, self._assigned - self.halted.keys(), self.url)
-        for row in await self._insist(tenure, claim):
-            tenure.partitions[row.number] = Partition(
-                row.epoch, row.next_offset, row.published_offset, row.published_offset
-            )
+        tenure.partitions = await self._insist(tenure, partial(self.continuity.claim, self._assigned, self.url))
         self.app.consumer.read_from({number: partition.fetched for number, partition in tenure.partitions.items()})
         self.claimed = True
         log.info("Serving partitions %s", sorted(tenure.partitions))
@@ -253,9 +260,3 @@ class Pipeline:
         elif fenced or any((row.epoch, row.next_offset) < ours[row.number] for row in rows):
             log.warning("Postgres is not where this worker left it; reading on from its offsets")
             self.start_over()
-
-    def _halt(self, offsets: dict[int, int]) -> None:
-        for number, offset in offsets.items():
-            self.halted[number] = f"Postgres expects offset {offset} of partition {number}, which Kafka does not have"
-            log.error(self.halted[number])
-        self.start_over()

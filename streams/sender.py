@@ -19,13 +19,16 @@ class Sender:
     def __init__(self, producer: IdempotentProducer, services: Services) -> None:
         self._producer = producer
         self._services = services
+        self.ends: dict[int, int] = {}  # Past the last record that `send` wrote to each partition.
 
     async def enqueue(self, event: Event) -> asyncio.Future[Any]:
         return await self._producer.enqueue(*self._record(event))
 
     async def send(self, event: Event) -> Any:
         """Returns the record's partition and offset once Kafka has it."""
-        return (await self.send_all([event]))[0]
+        (record,) = await self.send_all([event])
+        self.ends[record.partition] = record.offset + 1
+        return record
 
     async def send_all(self, events: Iterable[Event]) -> list[Any]:
         try:

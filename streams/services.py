@@ -1,5 +1,7 @@
 """What a worker's agents and its HTTP routes share."""
 
+from collections.abc import Sequence
+
 from ctxstream.core.rollout import TenantPolicies
 from ctxstream.llm.summarizer import make_summarizer
 from ctxstream.settings import Settings
@@ -8,17 +10,20 @@ from ctxstream.store.database import Database
 from ctxstream.store.policies import read_policies
 from ctxstream.store.scope import Scope
 from ctxstream.streams.cache import Cache
+from ctxstream.streams.event_log import LogWatch
 from ctxstream.streams.retriever import Retriever
 from ctxstream.streams.topics import Topics, locator
 
 
 class Services:
-    def __init__(self, settings: Settings, database: Database, partitions: int) -> None:
+    def __init__(self, settings: Settings, database: Database, partitions: int, earlier: Sequence[int]) -> None:
         self.settings = settings
         self.database = database
         self.topics = Topics(settings)
         self.partitions = partitions
         self.locate = locator(partitions)
+        self.earlier_locators = [locator(count) for count in earlier]  # From before partitions were added.
+        self.kafka = LogWatch(settings)
         self.summarizer = make_summarizer(settings)
         self.retriever = Retriever(database, settings, self.summarizer)
         self.policies: Cache[str, TenantPolicies] = Cache(lambda tenant: database.run(read_policies, Scope(tenant)))

@@ -9,6 +9,7 @@ from ctxstream.store.database import Database
 from ctxstream.store.partitions import count_partitions, create_partitions
 from ctxstream.store.scope import Scope
 from ctxstream.store.tenants import register_key
+from ctxstream.streams.event_log import EventLog
 from ctxstream.streams.topics import create_topics
 
 
@@ -21,8 +22,10 @@ def migrate(settings: Settings) -> int:
             known = count_partitions(connection)
         in_kafka = create_topics(settings, known or settings.partitions)
         if not known:
+            with closing(EventLog(settings)) as log:
+                topic_id = log.shape().topic_id
             with database.transaction() as connection:
-                create_partitions(connection, in_kafka)
+                create_partitions(connection, in_kafka, topic_id)
                 # Only the first time, so that a key that was revoked stays revoked.
                 if settings.api_key:
                     register_key(connection, Scope(DEFAULT_TENANT), settings.api_key)

@@ -13,6 +13,7 @@ from sqlalchemy import Connection
 from ctxstream.core.entry import Entry
 from ctxstream.core.summaries.material import summarizable
 from ctxstream.llm.summarizer import SummaryFailed
+from ctxstream.models import limits
 from ctxstream.models.codec import encode
 from ctxstream.models.errors import Unavailable
 from ctxstream.models.events import Event, MessagesReviewed, SummaryCommitted
@@ -187,6 +188,7 @@ def _read_material(connection: Connection, lease: Lease) -> Material | None:
 def _read_page(
     connection: Connection, lease: Lease, subject: Subject, after: int, through: int, version: int
 ) -> tuple[list[Entry], int]:
-    last = min(after + PAGE_MESSAGES, through)
+    end = history.page_end(connection, lease.conversation, after, PAGE_MESSAGES, limits.PAGE_BYTES, version)
+    last = min(end or through, through)
     entries = history.read_entries(connection, lease.conversation, after + 1, last, version)
     return summarizable(entries, subject.window), last

@@ -11,6 +11,7 @@ from ctxstream.models.events import ConversationErased
 from ctxstream.store.flush import Advance
 from ctxstream.streams.arrivals import Arrival
 from ctxstream.streams.builder import Build, Outcome
+from ctxstream.streams.faust_internals import PartitionFetch
 from ctxstream.streams.flush import Publication, Waiter, owes_context
 from ctxstream.streams.windows import Name
 
@@ -19,6 +20,7 @@ BACKLOG_RECORDS = 500
 POSTPONE_SECONDS = 5.0
 CONTEXTS_IN_FLIGHT = 2000
 POSTPONED_PER_FLUSH = 64
+MOST_OWED = 50_000  # With more contexts than this to publish, reading waits for them.
 
 
 @dataclass(slots=True)
@@ -27,12 +29,21 @@ class Partition:
     committed: int
     published: int
     fetched: int
+    last_offset: int
+    last_at: int
     end: int = 0
+    stored_published: int = 0
     postponed: dict[Name, Build] = field(default_factory=dict)
 
     @property
     def lag(self) -> int:
         return max(0, self.end - self.committed)
+
+    def note(self, part: PartitionFetch) -> None:
+        self.fetched, self.end = part.position, part.end
+        if part.records:
+            self.last_offset = max(self.last_offset, part.records[-1].offset)
+            self.last_at = max(self.last_at, *[record.timestamp for record in part.records])
 
 
 @dataclass(slots=True)
@@ -96,7 +107,7 @@ class Tenure:
 
     def advances(self, also: set[int]) -> list[Advance]:
         return [
-            Advance(number, p.epoch, p.committed, max(p.committed, p.fetched), p.published)
+            Advance(number, p.epoch, p.committed, max(p.committed, p.fetched), p.published, p.last_offset, p.last_at)
             for number, p in self.partitions.items()
             if p.fetched > p.committed or number in also
         ]

@@ -7,9 +7,11 @@ from ctxstream.core.conversation import Conversation
 from ctxstream.models.codec import encode
 from ctxstream.models.events import event_key
 from ctxstream.streams.arrivals import read_record
+from ctxstream.streams.event_log import resize_of
 from ctxstream.streams.faust_internals import Fetch
 from ctxstream.streams.flush import Flush
 from ctxstream.streams.pipeline import FLUSH_BYTES, Pipeline
+from ctxstream.streams.tenure import MOST_OWED
 from ctxstream.streams.windows import Name
 
 _BYTES_BETWEEN_YIELDS = 32 * 1024
@@ -29,12 +31,15 @@ class WindowAgent:
         fetch: Fetch
         async for fetch in stream.noack():
             consumer.room.clear()
+            while self._pipeline.continuity.in_doubt or len(self._pipeline.tenure.owed) > MOST_OWED:
+                await asyncio.sleep(0.02)
             read = 0
             for part in fetch.parts:
                 # Counting tokens here overlaps with the commit that is under way.
                 arrivals = []
                 for record in part.records:
-                    arrivals.append(read_record(record))
+                    if record.value or not resize_of(record):
+                        arrivals.append(read_record(record))
                     if (read := read + record.serialized_value_size) > _BYTES_BETWEEN_YIELDS:
                         read = 0
                         await asyncio.sleep(0)

@@ -29,6 +29,7 @@ from ctxstream.store.scope import Scope
 from ctxstream.streams.arrivals import Arrival, internal_refusal, origin_of, read_record, reject
 from ctxstream.streams.builder import policy_for
 from ctxstream.streams.cache import Cache
+from ctxstream.streams.event_log import resize_headers, resize_of
 from ctxstream.streams.flush import Poison
 from ctxstream.streams.setup import migrate
 from ctxstream.streams.topics import Topics, locator
@@ -38,6 +39,10 @@ T = TypeVar("T")
 Report = Callable[[str, int, int], None]  # A stage, the records that it has read, and its total.
 
 _PAGE = 2000
+_RESIZED = (
+    "partitions were added to the event topic, and a replay across that change would reorder messages; "
+    "restore a backup that was taken after it, and replay into that"
+)
 
 
 @dataclass(slots=True)
@@ -66,7 +71,9 @@ class _Replay:
     def __init__(self, settings: Settings, database: Database, log: Log, report: Report) -> None:
         self._settings, self._database, self._log, self._report = settings, database, log, report
         rows = take_partitions(settings, database)
-        if len(rows) != len(log.ends) or any(row.next_offset > log.ends[row.number] for row in rows.values()):
+        if len(rows) < len(log.ends):
+            raise Conflict(_RESIZED)
+        if len(rows) > len(log.ends) or any(row.next_offset > log.ends[row.number] for row in rows.values()):
             raise Conflict("this database was filled from another log than the one that Kafka has")
         self._epochs = {number: row.epoch for number, row in rows.items()}
         self._offsets = {number: row.next_offset for number, row in rows.items()}
@@ -74,7 +81,8 @@ class _Replay:
         with database.transaction() as connection:
             cut = note_cuts(connection, [number for number, at in self._offsets.items() if at < log.starts[number]])
         self._result = Replayed(cut=cut)
-        self._locate = locator(len(rows))
+        self._homes = sum(not row.relay for row in rows.values())
+        self._locate = locator(self._homes)
         self._survey = Survey(self._locate)
         self._erased_through: dict[Name, int] = {}  # Offsets.
         self._gaps: dict[Name, int] = {}  # The offset of a message whose blob is missing.
@@ -86,6 +94,7 @@ class _Replay:
         with closing(self._writer):
             for records, _ in self._read("Surveying", self._log.starts, self._log.ends):
                 for each in records:
+                    self._refuse_other_homes(each)
                     self._survey.note(each)
             await self._find_gaps()
             await self._erase_first()
@@ -106,6 +115,11 @@ class _Replay:
             yield batch
             reached.update(batch[1])
             self._report(stage, sum(reached.values()) - sum(starts.values()), total)
+
+    def _refuse_other_homes(self, record: Any) -> None:
+        if resize_of(record) not in (None, resize_headers(self._homes, self._homes)[0][1]):
+            if record.offset >= self._starts[record.partition]:
+                raise Conflict(_RESIZED)
 
     async def _find_gaps(self) -> None:
         for name, references in self._survey.blobs.items():
@@ -183,7 +197,7 @@ class _Replay:
 
     def _is_due(self, arrival: Arrival) -> bool:
         if not arrival.incoming:
-            return True
+            return not resize_of(arrival.record)
         name = _name(arrival)
         at_home = self._locate(*name) == arrival.record.partition
         return bool(at_home and arrival.record.offset > self._erased_through.get(name, -1))

@@ -13,6 +13,7 @@ from ctxstream.cli import (
     demo,
     documents,
     erase,
+    partitions,
     policy,
     replay,
     tail,
@@ -84,6 +85,7 @@ app.command()(verify.verify)
 app.command()(replay.replay)
 app.command()(what_if.what_if)
 app.add_typer(dead_letters.app, name="dead-letters")
+app.add_typer(partitions.app, name="partitions")
 app.add_typer(tenant.app, name="tenant")
 app.add_typer(policy.app, name="policy")
 app.add_typer(documents.app, name="documents")

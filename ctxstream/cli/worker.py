@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 from typing import Annotated, Literal
 
 from typer import Option
@@ -15,6 +16,8 @@ def worker(
     role: Annotated[Literal["all", "window", "summarizer"], Option(help="Which agents to run.")] = "all",
 ) -> None:
     """Run one worker against the Kafka and Postgres that the settings name."""
+    for signum in (signal.SIGINT, signal.SIGTERM):  # Until the worker runs, there is nothing to drain.
+        signal.signal(signum, lambda *_: os._exit(0))
     import uvloop
 
     from ctxstream.server.logs import configure_logs

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 from aiohttp import web
 
-from ctxstream.models import limits
 from ctxstream.models.errors import CtxstreamError, NotFound
 from ctxstream.server.proxy import routes as proxy
 from ctxstream.server.routes import (
@@ -51,7 +50,7 @@ class _WrongMethod(CtxstreamError):
 
 
 def make_application(worker: "Worker") -> web.Application:
-    application = web.Application(client_max_size=limits.REQUEST_BYTES)
+    application = web.Application()
     by_path: dict[str, list[Route]] = {}
     for route in ROUTES:
         by_path.setdefault(route.path, []).append(route)

@@ -7,16 +7,19 @@ import msgspec
 from ctxstream.core.entry import Entry
 from ctxstream.core.fold import patched
 from ctxstream.core.message import check_message
+from ctxstream.models import limits
 from ctxstream.models.api import Accepted, AppendRequest, Changed
 from ctxstream.models.codec import encode
 from ctxstream.models.context import ContextOptions
-from ctxstream.models.errors import CtxstreamError, InvalidInput, NotFound, Unavailable
+from ctxstream.models.errors import CtxstreamError, InvalidInput, NotFound, TooLarge, Unavailable
 from ctxstream.models.events import ConversationErased, Event, MessageEdited, MessageRetracted, MessagesAppended
 from ctxstream.models.messages import Message
 from ctxstream.models.record import BLOB_KEY
 from ctxstream.server.forwarding import Remote
 from ctxstream.server.large import INLINE_BYTES, by_reference, in_parts
+from ctxstream.server.pressure import check_room_in_log
 from ctxstream.server.routing import Call
+from ctxstream.store.conversations import count_held
 from ctxstream.store.history import read_ids
 from ctxstream.streams.flush import ContextFailed
 from ctxstream.streams.owner import Owner, fresh_id
@@ -24,8 +27,9 @@ from ctxstream.streams.owner import Owner, fresh_id
 
 async def append(call: Call, conversation: str, request: AppendRequest) -> bytes:
     """Messages get their ids here, so that trying again at another worker doubles nothing."""
-    for position, message in enumerate(request.messages):
-        check_given(message, f"messages[{position}]")
+    await call.aside(_check_all, request.messages, "messages")
+    await _check_pins(call, conversation, request.messages)
+    for message in request.messages:
         message["id"] = message.get("id") or fresh_id()
     if request.context:
         await check_options(call, request.context, "context.")
@@ -35,6 +39,7 @@ async def append(call: Call, conversation: str, request: AppendRequest) -> bytes
         return await call.worker.forwarder.at_owner(call, conversation, local, Remote("POST", ("messages",), request))
     if request.context:
         raise InvalidInput("a context needs `wait`", field="wait")
+    check_room_in_log(call.worker, (call.scope.tenant, conversation))
     for event in await _events(call, conversation, request):
         await call.worker.sender.send(event)
     return encode(Accepted([message["id"] for message in request.messages]))
@@ -64,6 +69,7 @@ async def edit(call: Call, conversation: str, message_id: str, patch: Message) -
 
     if BLOB_KEY in patch:
         raise InvalidInput("this key is reserved", field=BLOB_KEY)
+    await _check_pins(call, conversation, [patch])
     remote = Remote("PATCH", ("messages", message_id), patch)
     return await call.worker.forwarder.at_owner(call, conversation, local, remote)
 
@@ -138,10 +144,24 @@ def check_given(message: Message, field: str) -> None:
     check_message(message, field)
 
 
+def _check_all(messages: list[Message], field: str) -> None:
+    for position, message in enumerate(messages):
+        check_given(message, f"{field}[{position}]")
+
+
+async def _check_pins(call: Call, conversation: str, messages: list[Message]) -> None:
+    """A pinned message stays in memory for good."""
+    if pins := sum(message.get("pinned") is True for message in messages):
+        if pins + await call.run(count_held, conversation) > limits.PINNED_MESSAGES:
+            raise TooLarge(f"a conversation may have {limits.PINNED_MESSAGES:,} pinned messages", field="pinned")
+
+
 async def check_options(call: Call, options: ContextOptions, prefix: str) -> None:
     if isinstance(options.input, list):
-        for position, message in enumerate(options.input):
-            check_given(message, f"{prefix}input[{position}]")
+        await call.aside(_check_all, options.input, f"{prefix}input")
+    for name in ("tools", "tool_choice", "response_format") if call.held_bytes > limits.TOOL_BYTES else ():
+        if len(encode(getattr(options, name))) > limits.TOOL_BYTES:
+            raise TooLarge(f"the limit is {limits.TOOL_BYTES:,} bytes", field=prefix + name)
     await check_policy(call, options.policy, f"{prefix}policy")
 
 

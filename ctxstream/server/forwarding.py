@@ -13,11 +13,11 @@ from yarl import URL
 
 from ctxstream.models import codec
 from ctxstream.models.api import Problem
-from ctxstream.models.errors import CtxstreamError, Unavailable
+from ctxstream.models.errors import CtxstreamError, Overloaded, Unavailable
 from ctxstream.server.keys import FORWARDED_HEADER
 from ctxstream.server.routing import Call
 from ctxstream.store.changes import Change
-from ctxstream.store.partitions import read_partitions
+from ctxstream.store.partitions import PartitionRow, read_partitions
 from ctxstream.streams.owner import Owner
 from ctxstream.streams.services import Services
 
@@ -45,6 +45,7 @@ class Forwarder:
         self._services = services
         self._url = url
         self._owners: dict[int, str | None] = {}
+        self.rows: dict[int, PartitionRow] = {}  # Up to two seconds old.
         self._stale = asyncio.Event()
         self._calls: dict[asyncio.Timeout, tuple[int, str]] = {}
         self._session = aiohttp.ClientSession(
@@ -60,6 +61,7 @@ class Forwarder:
         name = (call.scope.tenant, conversation)
         deadline = time.monotonic() + PATIENCE_SECONDS
         while True:
+            self.refuse_if_halted(name)
             try:
                 if self.owner and self.owner.owns(name):
                     return await local(self.owner)
@@ -67,16 +69,21 @@ class Forwarder:
                     raise _NotTaken("this worker does not own the conversation")
                 return await self._forward(call, conversation, remote)
             except Unavailable as error:
-                unsafe = not remote.repeatable and not isinstance(error, _NotTaken)
+                unsafe = isinstance(error, Overloaded) or not (remote.repeatable or isinstance(error, _NotTaken))
                 if unsafe or time.monotonic() > deadline or call.worker.keys.forwarded(call.request):
                     raise
             await asyncio.sleep(0.05)
+
+    def refuse_if_halted(self, name: tuple[str, str]) -> None:
+        if (row := self.rows.get(self._services.locate(*name))) and row.halted:
+            raise Unavailable("the conversation's partition is halted, and needs the operator", retry_after=5)
 
     async def watch_owners(self) -> None:
         while True:
             self._stale.clear()
             with suppress(Unavailable):
-                self._owners = {row.number: row.owner for row in await self._services.database.run(read_partitions)}
+                self.rows = {row.number: row for row in await self._services.database.run(read_partitions)}
+                self._owners = {number: row.owner for number, row in self.rows.items()}
             # A frozen owner never answers, so a call to it ends when its partition moves.
             for timeout, (partition, url) in self._calls.items():
                 if self._owners.get(partition) != url and not timeout.expired():

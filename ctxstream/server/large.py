@@ -2,17 +2,14 @@
 
 import asyncio
 
-from sqlalchemy import Connection
-
 from ctxstream.core.entry import make_entry
 from ctxstream.core.keys import digest
 from ctxstream.core.message import is_system
 from ctxstream.models.codec import encode
 from ctxstream.models.messages import Message
 from ctxstream.models.record import BLOB_KEY
-from ctxstream.models.tables import blobs
 from ctxstream.server.routing import Call
-from ctxstream.store.scope import Scope
+from ctxstream.store.blobs import put_blobs
 
 INLINE_BYTES = 400 * 1024
 _RECORD_BYTES = 2 * INLINE_BYTES
@@ -41,12 +38,6 @@ async def by_reference(call: Call, conversation: str, message: Message) -> Messa
     if len(body := encode(content)) <= INLINE_BYTES:
         return message
     entry = await asyncio.to_thread(make_entry, content, body, seq=0, id="", version=0, at=0)
-    name = await call.run(_put_blob, conversation, body)
+    name = (await asyncio.to_thread(digest, body)).hex()
+    await call.run(put_blobs, conversation, {name: body})
     return {BLOB_KEY: name, "tokens": entry.tokens, "id": message["id"]}
-
-
-def _put_blob(connection: Connection, scope: Scope, conversation: str, body: bytes) -> str:
-    name = digest(body).hex()
-    row = {"conversation": scope.key(conversation), "digest": name, "body": body.decode()}
-    connection.execute(scope.insert(blobs).values(row).on_conflict_do_nothing())
-    return name

@@ -1,5 +1,6 @@
 """Declares routes, and does for each what all need: the key, the checked parameters, errors as problem details."""
 
+import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -26,6 +27,8 @@ Access = Literal["tenant", "admin", "any", "public"]  # "any": a tenant's key or
 Limit = Annotated[int, msgspec.Meta(ge=1, le=limits.PAGE_ITEMS)]
 Handler = Callable[["Call"], Awaitable[Any]]
 ErrorReply = Callable[[CtxstreamError], web.Response]
+
+_LARGE_BODY = 512 * 1024
 
 # A path parameter with any other name is an `Id`.
 PATH_TYPES: dict[str, Any] = {"name": Name, "tenant": Name}
@@ -84,6 +87,7 @@ class Call:
     worker: "Worker"
     request: web.Request
     scope: Scope  # Of no tenant on admin and public routes.
+    held_bytes: int = 0
 
     def path(self, name: str) -> str:
         text = self.request.match_info[name]
@@ -102,17 +106,26 @@ class Call:
             raise InvalidInput("the query is not UTF-8") from None
 
     async def read(self) -> bytes:
+        """Can be called once. The limit holds for a compressed body as it is unpacked."""
+        pieces, size = [], self.request.content_length or 0
         try:
-            if (self.request.content_length or 0) <= limits.REQUEST_BYTES:
-                return await self.request.read()
-        except web.HTTPRequestEntityTooLarge:
-            pass
+            while size <= limits.REQUEST_BYTES:
+                if not (piece := await self.request.content.readany()):
+                    return b"".join(pieces)
+                self.worker.pressure.bytes.take(self.scope.tenant, len(piece))
+                size = self.held_bytes = self.held_bytes + len(piece)
+                pieces.append(piece)
         except (web.RequestPayloadError, ConnectionError):
             raise InvalidInput("the request's body is cut off or badly encoded") from None
         raise TooLarge(f"a request may be {limits.REQUEST_BYTES:,} bytes")
 
     async def body(self, kind: type[T]) -> T:
-        return codec.decode(await self.read() or b"{}", kind)
+        data = await self.read() or b"{}"
+        return await self.aside(codec.decode, data, kind)
+
+    async def aside(self, work: Callable[..., T], *args: Any) -> T:
+        """For work that grows with the body. On a large one it runs in a thread, where it holds up no one else."""
+        return await asyncio.to_thread(work, *args) if self.held_bytes > _LARGE_BODY else work(*args)
 
     async def run(self, work: Callable[..., T], *args: Any) -> T:
         """Runs `work(connection, scope, *args)` in a transaction."""
@@ -128,10 +141,19 @@ def serve(worker: "Worker", route: Route) -> Callable[[web.Request], Awaitable[w
         timings[response.status].add(perf_counter() - started)
         return response
 
+    async def admitted(call: Call) -> Any:
+        pressure, tenant = worker.pressure, call.scope.tenant
+        pressure.requests.take(tenant, counted := route.access != "public")
+        try:
+            return await route.handler(call)
+        finally:
+            pressure.requests.give_back(tenant, counted)
+            pressure.bytes.give_back(tenant, call.held_bytes)
+
     async def respond(request: web.Request) -> web.StreamResponse:
         try:
             scope = await worker.keys.authorize(request, route.access)
-            result = await route.handler(Call(worker, request, scope))
+            result = await admitted(Call(worker, request, scope))
         except CtxstreamError as error:
             return route.on_error(error)
         except Exception as error:

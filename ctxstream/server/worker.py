@@ -5,6 +5,7 @@ import gc
 import logging
 import signal
 import socket
+import time
 from contextlib import suppress
 from typing import Any, Literal
 
@@ -14,13 +15,15 @@ from ctxstream.core.tokens import count
 from ctxstream.llm.tokenizer import load_tokenizers
 from ctxstream.models.errors import Unavailable
 from ctxstream.server.app import make_application
-from ctxstream.server.forwarding import Forwarder
+from ctxstream.server.forwarding import PATIENCE_SECONDS, Forwarder
 from ctxstream.server.keys import Keys
+from ctxstream.server.pressure import Pressure
 from ctxstream.server.proxy.upstream import Upstream
+from ctxstream.server.startup import wait_for_servers
 from ctxstream.settings import Settings, SettingsError
 from ctxstream.store import schema
 from ctxstream.store.database import Database
-from ctxstream.store.partitions import count_partitions, replay_is_ahead
+from ctxstream.store.partitions import count_partitions, earlier_counts, replay_is_ahead
 from ctxstream.store.tenants import peer_secret
 from ctxstream.streams.app import Supervisor, start_summarizer, start_windows
 from ctxstream.streams.erasure import Eraser
@@ -39,6 +42,7 @@ log = logging.getLogger(__name__)
 Role = Literal["all", "window", "summarizer"]
 
 DRAIN_SECONDS = 20
+CATCH_UP_SECONDS = 2
 
 
 class WorkerFailed(Exception):
@@ -59,6 +63,7 @@ class Worker:
         self.upstream = Upstream(settings)
         self.forwarder = Forwarder(services, self.url)
         self.metrics = Metrics(services.database)
+        self.pressure = Pressure()
         self.supervisor = Supervisor()
         self.pipeline: Pipeline | None = None
         self.summarizer: SummarizerAgent | None = None
@@ -70,9 +75,16 @@ class Worker:
             return "stopping"
         if not self.services.changes.connected.is_set():
             return "Postgres is unavailable"
-        if self.pipeline and self.pipeline.halted:
-            return "; ".join(self.pipeline.halted.values())
-        if self.pipeline and not self.pipeline.claimed:
+        if self.services.kafka.unreachable:
+            return "Kafka is unavailable"
+        if (shape := self.services.kafka.shape) and not shape.partitions:
+            return "Kafka has no event topic. To go on with an empty one, run `ctxstream partitions accept`."
+        if not (pipeline := self.pipeline):
+            return None
+        if pipeline.continuity.halted:
+            return " ".join(pipeline.continuity.halted.values())
+        # Requests wait out a routine rebalance, which involves every worker at once.
+        if not pipeline.claimed and time.monotonic() - pipeline.unclaimed_since > PATIENCE_SECONDS:
             return "waiting for Kafka to assign partitions"
         return None
 
@@ -81,7 +93,12 @@ class Worker:
         for signum in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(signum, stop.set)
         with socket.create_server((self.services.settings.host, self.port), backlog=2048) as listener:
-            await self._start_agents(role)
+            stopped: asyncio.Future[Any] = asyncio.create_task(stop.wait())
+            starting = asyncio.create_task(self._start_agents(role))
+            await asyncio.wait([stopped, starting], return_when=asyncio.FIRST_COMPLETED)
+            if not (await asyncio.wait([starting], timeout=2))[0]:
+                return  # A server is holding up the start, and no request has been taken.
+            starting.result()
             runner = web.AppRunner(make_application(self), access_log=None, shutdown_timeout=DRAIN_SECONDS)
             await runner.setup()
             await web.SockSite(runner, listener, backlog=2048).start()
@@ -89,7 +106,6 @@ class Worker:
             gc.freeze()
             gc.set_threshold(50_000, 20, 100)
             log.info("Listening on %s", self.url)
-            stopped: asyncio.Future[Any] = asyncio.create_task(stop.wait())
             await asyncio.wait([stopped, self.supervisor.failure], return_when=asyncio.FIRST_COMPLETED)
             if self.supervisor.failure.done():
                 raise WorkerFailed from self.supervisor.failure.exception()
@@ -97,6 +113,7 @@ class Worker:
 
     async def _start_agents(self, role: Role) -> None:
         self.supervisor.spawn(self.services.changes.run(), self.forwarder.watch_owners(), self.metrics.keep_saving())
+        self.supervisor.spawn(self.services.kafka.run())
         await self.services.changes.connected.wait()
         self.keys.peer_secret = await self.services.database.run(peer_secret)
         if role != "summarizer":
@@ -117,6 +134,8 @@ class Worker:
         """Finishes the requests under way, then leaves the groups so that others take over at once."""
         self.draining = True
         await runner.cleanup()
+        if self.pipeline:
+            await _catch_up(self.pipeline, self.sender)
         with suppress(TimeoutError, Unavailable):
             async with asyncio.timeout(5):
                 await self.supervisor.cancel()
@@ -130,18 +149,33 @@ class Worker:
         await self.services.summarizer.aclose()
 
 
+async def _catch_up(pipeline: Pipeline, sender: Sender) -> None:
+    """Gives what was acknowledged a moment to be folded and published. The next owner would do it otherwise."""
+    tenure, deadline = pipeline.tenure, time.monotonic() + CATCH_UP_SECONDS
+    goals = [
+        (each, max(each.fetched, each.end, sender.ends.get(number, 0))) for number, each in tenure.partitions.items()
+    ]
+    while tenure is pipeline.tenure and time.monotonic() < deadline:
+        if all(partition.stored_published >= goal for partition, goal in goals):
+            return
+        pipeline.tick()
+        await asyncio.sleep(0.02)
+
+
 async def run_worker(settings: Settings, port: int, role: Role) -> None:
     settings.require("kafka", "database_url")
     database = Database(settings.database_url)
+    wait_for_servers(settings, database)
     with database.transaction() as connection:
         partitions = schema.is_current(connection) and count_partitions(connection)
+        earlier = earlier_counts(connection) if partitions else []
         if partitions and replay_is_ahead(connection):
             raise SettingsError("A replay into this database is not finished. Run `ctxstream replay` again.")
     if not partitions:
         raise SettingsError("The database is not ready for this release. Run `ctxstream migrate`.")
     count("")  # Loads the vocabulary before the first message needs it.
     load_tokenizers(settings)
-    await Worker(Services(settings, database, partitions), port).serve(role)
+    await Worker(Services(settings, database, partitions, earlier), port).serve(role)
 
 
 def _own_url(host: str, port: int) -> str:

@@ -12,6 +12,7 @@ from ctxstream.models.tables import conversations, jobs, summaries
 from ctxstream.store import history
 from ctxstream.store.scope import Scope
 from ctxstream.store.vectors import embeddings_pending
+from ctxstream.store.windows import decode_head
 
 # A review waits for the conversation to go idle, and is not due before.
 _REVIEW_DUE = or_(jobs.c.lease.is_not(None), jobs.c.not_before < func.now() + func.make_interval(0, 0, 0, 0, 0, 0, 2))
@@ -37,6 +38,12 @@ def read_messages(connection: Connection, scope: Scope, conversation: str, after
     if not (entries := history.read_page(connection, scope.key(conversation), after, limit)):
         read_state(connection, scope, conversation)
     return entries
+
+
+def count_held(connection: Connection, scope: Scope, conversation: str) -> int:
+    """The messages that stay in memory although they are older than the window."""
+    query = scope.select(conversations, conversations.c.head).where(conversations.c.key == scope.key(conversation))
+    return len(decode_head(head).window.held) if (head := connection.scalar(query)) else 0
 
 
 def _states(scope: Scope, embeds: bool) -> Select[*tuple[Any, ...]]:

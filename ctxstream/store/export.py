@@ -4,30 +4,17 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Any
 
-from sqlalchemy import Connection, Row, text
+from sqlalchemy import Connection, Row
 
 from ctxstream.core.entry import Entry
 from ctxstream.models.codec import encode
-from ctxstream.models.record import BLOB_PREFIX
 from ctxstream.models.tables import conversations
-from ctxstream.store.history import read_entries, read_seqs
+from ctxstream.store.history import page_end, read_entries, read_seqs
 from ctxstream.store.scope import Scope
 from ctxstream.store.windows import decode_head
 
 PIECE_BYTES = 1024 * 1024
 PAGE_CONVERSATIONS = 100
-
-# The last seq of a page: 1,000 rows, or fewer if they are large. A message that is stored by reference ends it.
-_PAGE_END = text("""
-    SELECT max(seq) FROM (
-        SELECT seq, sum(bytes) OVER (ORDER BY seq, version) - bytes AS before FROM (
-            SELECT seq, version, CASE WHEN octet_length(body) < 200 AND starts_with(body, :reference) THEN :most
-                ELSE coalesce(octet_length(body), 0) END AS bytes
-            FROM events WHERE conversation = :key AND seq > :after AND version <= :version
-            ORDER BY seq, version LIMIT 1000
-        ) sized
-    ) summed WHERE before < :most
-""")
 
 
 class Export:
@@ -62,8 +49,7 @@ class Export:
             part += encode({key: value for key, value in names.items() if value})[:-1] + b',"messages":['
             # The system text in force comes first and replaced ones stay out, so an import gives the same prompts.
             part += self._listed(read_seqs(connection, row.key, window.system, row.version).values())
-        page = {"key": row.key, "after": self._last_seq, "version": row.version}
-        if not (last := connection.scalar(_PAGE_END, page | {"reference": BLOB_PREFIX.decode(), "most": PIECE_BYTES})):
+        if not (last := page_end(connection, row.key, self._last_seq, 1000, PIECE_BYTES, row.version)):
             self._waiting.popleft()
             return part + b"]}\n"
         entries = read_entries(connection, row.key, self._last_seq + 1, last, row.version)

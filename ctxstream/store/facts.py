@@ -8,14 +8,18 @@ from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Connection, Row, func
 
 from ctxstream.core.fact_rules import normal_key
+from ctxstream.models import limits
 from ctxstream.models.api import FactRequest
-from ctxstream.models.errors import NotFound
+from ctxstream.models.errors import NotFound, TooLarge
 from ctxstream.models.memory import Fact
 from ctxstream.models.tables import conversations, facts
 from ctxstream.store.scope import Scope
 
 
 def add_fact(connection: Connection, scope: Scope, user: str, request: FactRequest) -> Fact:
+    stored = scope.select(facts, func.count()).where(facts.c.user_id == user, ~facts.c.withdrawn)
+    if connection.execute(stored).scalar_one() >= limits.FACT_VALUES:
+        raise TooLarge(f"a user may have {limits.FACT_VALUES:,} facts, superseded ones included; delete some keys")
     key = normal_key(request.key).encode()
     # Facts from messages carry Kafka's time, which may be ahead of Postgres's.
     newest = scope.select(facts, func.max(facts.c.created_at)).where(facts.c.user_id == user, facts.c.key == key)

@@ -11,6 +11,7 @@ from sqlalchemy import Connection, text, tuple_
 from ctxstream.core.effects import Stored
 from ctxstream.core.entry import Entry
 from ctxstream.core.incoming import Reference, entry_from
+from ctxstream.models import limits
 from ctxstream.models.errors import NotFound
 from ctxstream.models.memory import Summary
 from ctxstream.models.record import BLOB_PREFIX
@@ -37,6 +38,16 @@ _SEQS_OF_IDS = text("""
         SELECT seq FROM events WHERE conversation = wanted.key AND message_id = wanted.id AND kind = 'append' LIMIT 1
     ) e
 """)
+_PAGE_END = text("""
+    SELECT max(seq) FROM (
+        SELECT seq, sum(bytes) OVER (ORDER BY seq, version) - bytes AS before FROM (
+            SELECT seq, version, CASE WHEN octet_length(body) < 200 AND starts_with(body, :reference) THEN :most
+                ELSE coalesce(octet_length(body), 0) END AS bytes
+            FROM events WHERE conversation = :key AND seq > :after AND version <= :version
+            ORDER BY seq, version LIMIT :rows
+        ) sized
+    ) summed WHERE before < :most
+""")
 _VERSION = text("SELECT version FROM conversations WHERE key = :key")
 _LAST_SEQ = text("SELECT coalesce(max(seq), 0) FROM events WHERE conversation = :key")
 
@@ -60,14 +71,22 @@ def read_ids(connection: Connection, wanted: Collection[tuple[UUID, str]]) -> di
 
 
 def read_page(connection: Connection, key: UUID, after: int, limit: int) -> list[Entry]:
-    """The first `limit` unretracted messages after a seq."""
+    """The first `limit` unretracted messages after a seq, or fewer if they are large, but at least one."""
     entries: list[Entry] = []
-    end = last_seq(connection, key)
-    while len(entries) < limit and after < end:
-        last = min(after + max(limit - len(entries), 16), end)
-        entries += read_entries(connection, key, after + 1, last)
-        after = last
+    room = limits.PAGE_BYTES
+    while len(entries) < limit and room > 0:
+        if not (last := page_end(connection, key, after, max(limit - len(entries), 16), room)):
+            break
+        entries += (found := read_entries(connection, key, after + 1, last))
+        after, room = last, room - sum(len(entry.body) for entry in found)
     return entries[:limit]
+
+
+def page_end(connection: Connection, key: UUID, after: int, rows: int, most: int, version: int = NEWEST) -> int | None:
+    """The last seq of a page of so many rows and about `most` bytes. A message stored by reference ends it."""
+    page = {"key": key, "after": after, "rows": rows, "most": most, "version": version}
+    last: int | None = connection.scalar(_PAGE_END, page | {"reference": BLOB_PREFIX.decode()})
+    return last
 
 
 def read_newest(connection: Connection, key: UUID, count: int) -> list[Entry]:

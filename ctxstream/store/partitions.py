@@ -10,24 +10,61 @@ from ctxstream.models.tables import cluster, partitions
 from ctxstream.store.changes import Change, announce
 
 _CUT = "cut-partition/"
+_EARLIER = "earlier-partitions/"
 _AHEAD = "replay-ahead"
 
 
 class PartitionRow(NamedTuple):
     number: int
-    epoch: int
-    next_offset: int
-    published_offset: int
-    owner: str | None
-    topic_id: str | None
+    epoch: int = 0
+    next_offset: int = 0
+    published_offset: int = 0
+    owner: str | None = None
+    topic_id: str | None = None
+    last_offset: int = -1
+    last_at: int = 0
+    relay: bool = False
+    halted: str | None = None
 
 
-def create_partitions(connection: Connection, count: int) -> None:
-    connection.execute(insert(partitions).on_conflict_do_nothing(), [{"number": number} for number in range(count)])
+def create_partitions(connection: Connection, count: int, topic_id: str | None) -> None:
+    rows = [{"number": number, "topic_id": topic_id} for number in range(count)]
+    connection.execute(insert(partitions).on_conflict_do_nothing(), rows)
+
+
+def create_relays(connection: Connection, numbers: Collection[int]) -> None:
+    connection.execute(insert(partitions).on_conflict_do_nothing(), [{"number": n, "relay": True} for n in numbers])
 
 
 def count_partitions(connection: Connection) -> int:
-    return connection.scalar(select(func.count()).select_from(partitions)) or 0
+    """Those that are home to conversations."""
+    return connection.scalar(select(func.count()).where(~partitions.c.relay)) or 0
+
+
+def spread_over(connection: Connection, count: int, topic_id: str | None) -> None:
+    before = count_partitions(connection)
+    connection.execute(insert(cluster).values(name=f"{_EARLIER}{before}", value=str(before)).on_conflict_do_nothing())
+    create_partitions(connection, count, topic_id)
+    connection.execute(partitions.update().values(relay=False))
+
+
+def earlier_counts(connection: Connection) -> list[int]:
+    """The numbers of partitions before each time that some were added."""
+    return sorted(map(int, connection.scalars(select(cluster.c.value).where(cluster.c.name.startswith(_EARLIER)))))
+
+
+def note_continuity(connection: Connection, row: PartitionRow, topic_id: str | None, halted: str | None) -> None:
+    ours = (partitions.c.number == row.number) & (partitions.c.epoch == row.epoch)
+    connection.execute(partitions.update().where(ours).values(topic_id=topic_id, halted=halted))
+    announce(connection, Change("owners"))
+
+
+def resume_at(connection: Connection, number: int, offset: int, topic_id: str | None) -> None:
+    claim_partitions(connection, [number], None)
+    position = {"next_offset": offset, "published_offset": offset, "last_offset": -1, "last_at": 0}
+    connection.execute(
+        partitions.update().where(partitions.c.number == number).values(topic_id=topic_id, halted=None, **position)
+    )
 
 
 def read_partitions(connection: Connection) -> list[PartitionRow]:

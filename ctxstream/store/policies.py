@@ -4,8 +4,9 @@ import msgspec
 from sqlalchemy import Connection, func, select
 
 from ctxstream.core.rollout import BUILT_IN, TenantPolicies
+from ctxstream.models import limits
 from ctxstream.models.api import Rollout
-from ctxstream.models.errors import InvalidInput, NotFound
+from ctxstream.models.errors import InvalidInput, NotFound, TooLarge
 from ctxstream.models.policy import NamedPolicy, Policy
 from ctxstream.models.tables import policies, rollouts
 from ctxstream.store.scope import Scope
@@ -33,7 +34,9 @@ def read_policy(connection: Connection, scope: Scope, name: str, version: int) -
 def put_policy(connection: Connection, scope: Scope, name: str, policy: Policy) -> NamedPolicy:
     """Stores every setting, defaults too, so that a later release's defaults change no stored policy."""
     connection.execute(select(func.pg_advisory_xact_lock(func.hashtext(f"policies/{scope.tenant}"))))
-    current = read_policies(connection, scope).newest.get(name)
+    known = read_policies(connection, scope).newest
+    if not (current := known.get(name)) and len(known) >= limits.POLICIES:
+        raise TooLarge(f"a tenant may have {limits.POLICIES:,} policies")
     if current and current.policy == policy:
         return current
     version = current.version + 1 if current else 1

@@ -156,6 +156,10 @@ def upgrade() -> None:
         sa.Column("published_offset", sa.BigInteger(), server_default="0", nullable=False),
         sa.Column("owner", sa.Text(), nullable=True),
         sa.Column("topic_id", sa.Text(), nullable=True),
+        sa.Column("last_offset", sa.BigInteger(), server_default="-1", nullable=False),
+        sa.Column("last_at", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("relay", sa.Boolean(), server_default=sa.text("false"), nullable=False),
+        sa.Column("halted", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("number"),
     )
     op.create_table(

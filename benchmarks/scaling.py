@@ -1,0 +1,238 @@
+"""How cost grows with workers, conversations and history, and how long a huge request holds up the others."""
+
+import argparse
+import asyncio
+import secrets
+import statistics
+import threading
+import time
+from collections import Counter
+from contextlib import ExitStack, asynccontextmanager, contextmanager
+from itertools import count, cycle
+
+import aiohttp
+import msgspec
+import psutil
+import urllib3
+import uvloop
+from aiokafka import AIOKafkaConsumer, TopicPartition
+
+from benchmarks.measure import print_table, stack
+from benchmarks.pipeline import PARTITIONS, connect, locate, sender, wait_for, wait_for_summaries
+from benchmarks.workload import messages
+from ctxstream.local import Worker
+
+FOLDED = "SELECT sum(next_offset) FROM partitions"
+HELLO = {"messages": [{"role": "user", "content": "Hello"}], "context": {}}
+encode = msgspec.json.encode
+
+
+def post(running, conversation, body, route="messages"):
+    url, headers = f"{running.url}/v1/conversations/{conversation}/{route}", authorization(running)
+    data = body if isinstance(body, bytes) else encode(body)
+    return urllib3.request("POST", url, body=data, headers=headers, timeout=120).status
+
+
+def authorization(running):
+    return {"Authorization": f"Bearer {running.api_key}"}
+
+
+@contextmanager
+def more_workers(running, how_many):
+    """Yields all workers, and the number of partitions of each."""
+    with ExitStack() as cleanup:
+        logs = [running.dir / "logs" / f"extra-{number}.log" for number in range(how_many)]
+        extra = [cleanup.enter_context(Worker(running.worker_environment, log=log)) for log in logs]
+        wait_for(running, "SELECT count(DISTINCT owner) FROM partitions", 1 + how_many)
+        with connect(running) as connection, connection.cursor() as cursor:
+            cursor.execute("SELECT owner FROM partitions")
+            spread = sorted(Counter(cursor.fetchall()).values())
+        yield [*running.workers, *extra], spread
+
+
+def fill(running, names, each):
+    async def produce():
+        async with sender(running) as send:
+            for seed, name in enumerate(names):
+                for start in range(0, each, 500):
+                    batch = messages(seed + start, min(500, each - start))
+                    await send(name, type="messages-appended", messages=batch, publish=False)
+
+    stored = f"SELECT coalesce(sum(message_count), 0) FROM conversations WHERE tenant = 'default' AND id IN {(*names,)}"
+    uvloop.run(produce())
+    wait_for(running, stored, len(names) * each)
+    wait_for_summaries(running)
+
+
+@asynccontextmanager
+async def kafka_turns(running, workers):
+    waiting = {}
+
+    async def listen():
+        async for record in consumer:
+            if reply := waiting.pop(record.key, None):
+                reply.set_result(None)
+
+    async def turn(name, message):
+        reply = waiting[f"default/{name}".encode()] = asyncio.get_running_loop().create_future()
+        await send(name, message=message)
+        await reply
+
+    consumer = AIOKafkaConsumer(bootstrap_servers=running.environment["CTXSTREAM_KAFKA"], check_crcs=False)
+    async with consumer, sender(running) as send:
+        consumer.assign([TopicPartition("ctx.contexts", number) for number in range(PARTITIONS)])
+        await consumer.seek_to_end()
+        listener = asyncio.create_task(listen())
+        yield turn
+        listener.cancel()
+
+
+@asynccontextmanager
+async def http_turns(running, workers):
+    """Requests go to the workers in turn, as from a load balancer, so most are forwarded."""
+    urls = cycle(worker.url for worker in workers)
+
+    async def turn(name, message):
+        body = encode({"messages": [message], "context": {}})
+        async with session.post(f"{next(urls)}/v1/conversations/{name}/messages", data=body) as response:
+            await response.read()
+
+    pool = aiohttp.TCPConnector(limit=0)
+    async with aiohttp.ClientSession(headers=authorization(running), connector=pool, raise_for_status=True) as session:
+        yield turn
+
+
+def cpu_seconds(services):
+    roots = [psutil.Process(service.pid) for service in services]
+    return sum(sum(process.cpu_times()[:4]) for root in roots for process in (root, *root.children()))
+
+
+def cost_of_turns(running, workers, path, conversations, turns=40):
+    """Turns per second, and milliseconds of CPU per turn for the workers, Kafka and Postgres."""
+    names = [f"{secrets.token_hex(4)}-{number}" for number in range(conversations)]
+    groups = (workers, running.servers.brokers, [running.servers.postgres])
+    fill(running, names, 100)
+
+    async def talk():
+        async def chat(script, name):
+            for message in script:
+                await turn(name, message)
+
+        scripts = [messages(seed, turns, ["user"]) for seed in range(conversations)]
+        async with asyncio.timeout(300), path(running, workers) as turn:
+            start, before = time.perf_counter(), list(map(cpu_seconds, groups))
+            await asyncio.gather(*map(chat, scripts, names))
+            elapsed = time.perf_counter() - start
+        wait_for_summaries(running)
+        return elapsed, [cpu_seconds(group) - was for group, was in zip(groups, before, strict=True)]
+
+    (elapsed, spent), total = uvloop.run(talk()), conversations * turns
+    return total / elapsed, *(1000 * seconds / total for seconds in spent)
+
+
+def workers(running):
+    cost_of_turns(running, running.workers, kafka_turns, 200)  # Warms up Kafka's JVM.
+    rows, alone = [], {}
+    for total in (1, 2, 4):
+        with more_workers(running, total - 1) as (everyone, spread):
+            for label, path in (("Kafka", kafka_turns), ("HTTP", http_turns)):
+                rate, ours, kafka, postgres = cost_of_turns(running, everyone, path, 500)
+                cost = f"{ours:.3f} ({ours / alone.setdefault(label, ours) - 1:+.0%})"
+                rows.append([label, total, spread, f"{rate:,.0f}", cost, f"{kafka:.3f}", f"{postgres:.3f}"])
+    print_table(["Path", "Workers", "Partitions each", "Turns/s", "Workers' ms", "Kafka's", "Postgres's"], sorted(rows))
+
+
+def recovery_seconds(running, history):
+    """From a kill -9 of one of two workers until a conversation on every partition has had a context again."""
+    names = [
+        next(name for number in count() if locate("default", name := f"long-{history}-{number}") == partition)
+        for partition in range(PARTITIONS)
+    ]
+    fill(running, names, history)
+    times = []
+    for _ in range(3):
+        with more_workers(running, 1) as (everyone, _):
+            start = time.perf_counter()
+            everyone[-1].kill()
+            if {post(running, name, HELLO) for name in names} != {200}:
+                raise SystemExit("A conversation was not served again.")
+            times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def growth(running, conversations=1_000_000, step=100_000):
+    async def produce(first):
+        async with sender(running) as send:
+            for number in range(first, first + step):
+                # One in ten ends with the user's message, and so gets a context.
+                pair = script[number % 2500 * 2 :][: 2 if number % 10 else 1]
+                await send(f"many-{number}", type="messages-appended", messages=pair, user=f"user-{number}")
+
+    short = recovery_seconds(running, 200)
+    script, sizes, worker = messages(0, 5000), [], psutil.Process(running.workers[0].pid)
+    for first in range(0, conversations, step):
+        before = wait_for(running, FOLDED, 0)[0][1]
+        uvloop.run(produce(first))
+        wait_for(running, FOLDED, before + step)
+        sizes.append(f"{worker.memory_info().rss / 1e6:.0f}")
+    print_table(["Conversations", *(f"{n:,}" for n in range(step, conversations + 1, step))], [["Memory, MB", *sizes]])
+    long = recovery_seconds(running, 20_000)
+    rows = [["200 messages each", f"{short:.2f}"], [f"20,000 each, beside {conversations:,} others", f"{long:.2f}"]]
+    print_table(["History", "Seconds to recover"], rows)
+
+
+def large(running):
+    """One conversation takes turns without a pause, while another sends one huge request."""
+    prose = " ".join(message["content"] for message in messages(0, 70_000))[:20_000_000]
+
+    def tools(size):
+        return [{"name": f"t{n}", "description": prose[n * size :][:size]} for n in range(1000)]
+
+    def turn(**options):
+        return encode(HELLO | {"context": options})
+
+    requests = {
+        "None": encode(HELLO),
+        "A message of 20 MB": encode(HELLO | {"messages": [{"role": "user", "content": prose}]}),
+        "`input` of 20 MB": turn(input=prose),
+        "`attachments` of 20 MB": turn(attachments=[prose]),
+        "`tools` of 4 MB": turn(tools=tools(4000), budget=2_000_000),
+        "`tools` of 20 MB": turn(tools=tools(20_000)),
+        "20 MB of backslashes": b'["' + b"\\" * 20_000_000,
+        "20 MB of quotes": b'"' * 20_000_000,
+        "20 MB of brackets": b"[" * 20_000_000,
+    }
+
+    def bystander(waits, done):
+        while not done.is_set():
+            start = time.perf_counter()
+            post(running, "bystander", HELLO)
+            waits.append(time.perf_counter() - start)
+
+    rows = []
+    post(running, "bystander", HELLO)
+    for number, (label, body) in enumerate(requests.items()):
+        thread = threading.Thread(target=bystander, args=(waits := [], done := threading.Event()))
+        thread.start()
+        start = time.perf_counter()
+        status, took = post(running, f"huge-{number}", body), time.perf_counter() - start
+        time.sleep(1)
+        wait_for_summaries(running)
+        done.set()
+        thread.join()
+        rows.append([label, status, f"{took:.2f}", f"{max(waits):.2f}"])
+    print_table(["Request", "Status", "Its seconds", "The others' longest turn"], rows)
+
+
+def main():
+    parts = {part.__name__: part for part in (workers, growth, large)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=parts)
+    only = parser.parse_args().only
+    for part in [parts[only]] if only else parts.values():
+        with stack() as running:
+            part(running)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,57 @@
+"""`ctxstream partitions`."""
+
+from typing import Annotated
+
+from typer import Argument, Context, Exit, Typer
+
+from ctxstream.cli.terminal import print_table, say
+from ctxstream.settings import Settings
+
+app = Typer(rich_markup_mode=None)
+
+
+@app.callback(invoke_without_command=True)
+def show(context: Context) -> None:
+    """Show each partition of the event topic, accept a gap, or add partitions. Exits 1 if one is halted."""
+    if context.invoked_subcommand:
+        return
+    from ctxstream.streams.partitioning import read_state
+
+    state = read_state(Settings.from_environment())
+    print_table(
+        ["Partition", "State", "Offset", "Unread", "Last owner"],
+        (
+            [
+                row.number,
+                "halted" if gap else "re-routes" if row.relay else "ok",
+                row.next_offset,
+                extent.end - (gap.resume_at if gap else row.next_offset) if extent else None,
+                row.owner,
+            ]
+            for row, (extent, gap) in state
+        ),
+    )
+    if gaps := [gap.explanation for _, (_, gap) in state if gap]:
+        say("\n".join(gaps), "red")
+        raise Exit(1)
+
+
+@app.command()
+def accept() -> None:
+    """Give up the records that Kafka has lost, and let halted partitions go on. Workers may be running."""
+    from ctxstream.streams.partitioning import accept_gaps
+
+    moved = accept_gaps(Settings.from_environment())
+    for number, offset in moved.items():
+        say(f"Partition {number} goes on from offset {offset}.")
+    if not moved:
+        say("No partition is halted.")
+
+
+@app.command()
+def add(total: Annotated[int, Argument(min=2, max=10_000, help="The new number of partitions in all.")]) -> None:
+    """Spread conversations over more partitions. Pause producers and stop all workers first."""
+    from ctxstream.streams.partitioning import add_partitions
+
+    add_partitions(Settings.from_environment(), total)
+    say(f"There are {total} partitions now. Start the workers, restart producers, and take a backup.")
