@@ -78,8 +78,8 @@ class Pipeline:
                 if home == part.partition:
                     tenure.owe_again(arrival)
             elif home != part.partition and len(record.key or b"") + len(record.value) > LARGEST_STRAY:
-                reason = f"it belongs on partition {home}, and is too large to be sent there without compression"
-                tenure.arrivals.append(Arrival(record, None, reason))
+                refusal = f"it belongs on partition {home}, and is too large to be sent there without compression"
+                tenure.arrivals.append(Arrival(record, None, refusal))
             elif home != part.partition:
                 tenure.strays.append((arrival, home))
             elif self._poison and (reason := self._poison.get((part.partition, record.offset))):

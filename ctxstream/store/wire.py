@@ -42,7 +42,7 @@ class Wire:
         cursor = self._connection.cursor()
         cursor.execute(query)
         await self._finish()
-        return cursor.fetchall()
+        return list(cursor.fetchall())
 
     async def notifications(self) -> list[str]:
         while not self._connection.notifies:
