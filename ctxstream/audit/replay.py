@@ -29,7 +29,7 @@ from ctxstream.store.scope import Scope
 from ctxstream.streams.arrivals import Arrival, internal_refusal, origin_of, read_record, reject
 from ctxstream.streams.builder import policy_for
 from ctxstream.streams.cache import Cache
-from ctxstream.streams.event_log import resize_headers, resize_of
+from ctxstream.streams.event_log import RESIZE_HEADER, resize_headers, resize_of
 from ctxstream.streams.flush import Poison
 from ctxstream.streams.setup import migrate
 from ctxstream.streams.topics import Topics, locator
@@ -117,9 +117,9 @@ class _Replay:
             self._report(stage, sum(reached.values()) - sum(starts.values()), total)
 
     def _refuse_other_homes(self, record: Any) -> None:
-        if resize_of(record) not in (None, resize_headers(self._homes, self._homes)[0][1]):
-            if record.offset >= self._starts[record.partition]:
-                raise Conflict(_RESIZED)
+        resize = resize_of(record) if record.offset >= self._starts[record.partition] else None
+        if resize and (RESIZE_HEADER, resize) not in resize_headers(self._homes, self._homes):
+            raise Conflict(_RESIZED)
 
     async def _find_gaps(self) -> None:
         for name, references in self._survey.blobs.items():

@@ -151,9 +151,9 @@ def _check_all(messages: list[Message], field: str) -> None:
 
 async def _check_pins(call: Call, conversation: str, messages: list[Message]) -> None:
     """A pinned message stays in memory for good."""
-    if pins := sum(message.get("pinned") is True for message in messages):
-        if pins + await call.run(count_held, conversation) > limits.PINNED_MESSAGES:
-            raise TooLarge(f"a conversation may have {limits.PINNED_MESSAGES:,} pinned messages", field="pinned")
+    pins = sum(message.get("pinned") is True for message in messages)
+    if pins and pins + await call.run(count_held, conversation) > limits.PINNED_MESSAGES:
+        raise TooLarge(f"a conversation may have {limits.PINNED_MESSAGES:,} pinned messages", field="pinned")
 
 
 async def check_options(call: Call, options: ContextOptions, prefix: str) -> None:

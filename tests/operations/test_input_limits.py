@@ -65,7 +65,8 @@ def test_pinned_messages_policies_and_facts_are_limited_in_number(api, service):
     api.append("c", *[each | {"pinned": True} for each in chat(limits.PINNED_MESSAGES)])
     api.append("c", *chat(30, start=2000))
     service.query(
-        """INSERT INTO policies (tenant, name, version, settings) SELECT :t, 'p' || n, 1, '{}' FROM generate_series(2, :p) n;
+        """INSERT INTO policies (tenant, name, version, settings)
+        SELECT :t, 'p' || n, 1, '{}' FROM generate_series(2, :p) n;
         INSERT INTO facts (tenant, user_id, key, value, confidence, origin)
         SELECT :t, 'u', 'k', 'v', 1, 'caller' FROM generate_series(1, :f)""",
         t=api.tenant,
