@@ -9,6 +9,7 @@ import msgspec
 
 # Below this level, libraries print payloads.
 _LIBRARY_LEVEL = logging.WARNING
+_REPEAT_SECONDS = 30
 
 
 class JsonFormatter(logging.Formatter):
@@ -25,9 +26,25 @@ class JsonFormatter(logging.Formatter):
         return msgspec.json.encode({key: ascii(value)[1:-1] for key, value in line.items()}).decode()
 
 
+class _Repeats(logging.Filter):
+    """While a broker is down, Kafka's clients report each retry: over a hundred lines a second."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._last: dict[tuple[str, int], float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.name.startswith(("aiokafka", "kafka")):
+            if record.created - self._last.get(place := (record.pathname, record.lineno), 0) < _REPEAT_SECONDS:
+                return False
+            self._last[place] = record.created
+        return True
+
+
 def configure_logs(level: str) -> None:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(JsonFormatter())
+    handler.addFilter(_Repeats())
     logging.basicConfig(level=_LIBRARY_LEVEL, handlers=[handler], force=True)
     logging.getLogger("ctxstream").setLevel(level)
     # Every rebalance, which is routine, draws warnings from the first; the second reports each late timer.

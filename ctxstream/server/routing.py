@@ -107,7 +107,8 @@ class Call:
 
     async def read(self) -> bytes:
         """Can be called once. The limit holds for a compressed body as it is unpacked."""
-        pieces, size = [], self.request.content_length or 0
+        pieces: list[bytes] = []
+        size = self.request.content_length or 0
         try:
             while size <= limits.REQUEST_BYTES:
                 if not (piece := await self.request.content.readany()):

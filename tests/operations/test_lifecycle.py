@@ -64,6 +64,7 @@ def test_a_worker_waits_for_its_servers_says_when_they_are_gone_and_drains(tmp_p
         assert set(statuses.values()) == {200, 202}
         assert statuses.keys() <= {row.message_id for row in site.query("SELECT message_id FROM events")}
         assert "Traceback" not in site.logs() + early.log.read_text()
+        assert 0 < site.logs().count("Unable to update metadata") < 10
 
 
 def test_a_routine_rebalance_leaves_a_worker_ready(service):
