@@ -17,7 +17,7 @@ from ctxstream.streams.sender import Sender
 from ctxstream.streams.services import Services
 
 STALL_SECONDS = 30
-_NO_NAME = "(unnamed)"
+NO_NAME = "(unnamed)"
 
 Mark = Literal["next_offset", "published_offset"]
 
@@ -67,7 +67,7 @@ class Eraser:
         refused = await self._services.database.run(erasure.list_refused, scope, user)
         for start in range(0, len(refused), erasure.PAGE_CONVERSATIONS):
             ends |= await self.apply(
-                ConversationErased(tenant=scope.tenant, conversation=name or _NO_NAME, user=user, max_version=0)
+                ConversationErased(tenant=scope.tenant, conversation=name or NO_NAME, user=user, max_version=0)
                 for name in refused[start : start + erasure.PAGE_CONVERSATIONS]
             )
         await self._wait("published_offset", ends)  # The tombstones, also those of an earlier call.

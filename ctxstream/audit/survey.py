@@ -11,6 +11,7 @@ from ctxstream.models.errors import CtxstreamError
 from ctxstream.models.events import ConversationErased
 from ctxstream.models.record import BLOB_KEY
 from ctxstream.streams.arrivals import origin_of, own_origin, read_record
+from ctxstream.streams.erasure import NO_NAME
 from ctxstream.streams.topics import Locate
 from ctxstream.streams.windows import Name
 
@@ -75,7 +76,7 @@ class Survey:
 
     def settled(self, record: Any, rejected: Rejected) -> bool:
         """Whether this dead letter was erased or sent again later."""
-        tenant, conversation = rejected.letter.tenant or "", rejected.letter.conversation or ""
+        tenant, conversation = rejected.letter.tenant or "", rejected.letter.conversation or NO_NAME
         times = [erasure.at for erasure in self.erasures.get((tenant, conversation), ())]
         times.append(self._erased_users.get((tenant, rejected.user or ""), -1))
         return max(times) >= record.timestamp or own_origin(record) in self._copies

@@ -12,7 +12,7 @@ from tests.prompts.chat import system, user
 
 ERASED_TEXT = "My name is Zebediah."
 STATE = (
-    """SELECT tenant, id, user_id, policy, version, message_count, chain, summary_version, summarized_through
+    """SELECT key, id, user_id, policy, version, message_count, chain, summary_version, summarized_through
     FROM conversations WHERE version > 0 ORDER BY key""",
     "SELECT conversation, version, kind, seq, at, attributes, body, hash FROM events ORDER BY conversation, version",
     "SELECT conversation, version, through, body, outdated FROM summaries ORDER BY conversation, version",
@@ -41,6 +41,12 @@ def live_through(deployment):
     api.delete("/v1/conversations/reused")
     api.append("reused", *chat(2), if_version=5, context={})
     api.append("gone", user(ERASED_TEXT), user="zeb")
+    deployment.produce("default", "never", {"role": "nobody", "content": ERASED_TEXT}, user="yan").get(30)
+    deployment.produce("closed", "never", {"role": "nobody", "content": ERASED_TEXT}).get(30)
+    deployment.producer.send(deployment.topics.events, f'{{"tenant":"closed","a":"{ERASED_TEXT}"}}'.encode()).get(30)
+    deployment.admin.post("/v1/tenants", {"id": "closed"})
+    deployment.admin.delete("/v1/tenants/closed")
+    api.delete("/v1/users/yan")
     api.delete("/v1/users/zeb")
 
     api.context("claimed", input="Hello", user="bob")

@@ -38,7 +38,7 @@ DRIFT = {
 
 
 def test_an_untouched_record_verifies_with_its_erasures(recorded):
-    assert "Checked 5 conversations" in run(recorded, "verify")
+    assert "Checked 8 conversations" in run(recorded, "verify")
     assert "Checked 1 conversation," in run(recorded, "verify", "--conversation", "gone")
     assert "no such conversation" in run(recorded, "verify", "--conversation", "mistyped", code=1)
 
