@@ -9,7 +9,7 @@ from contextlib import suppress
 from ctxstream.models.errors import Unavailable
 from ctxstream.settings import SettingsError
 from ctxstream.store import partitions as store
-from ctxstream.streams.event_log import Shape, resize_headers
+from ctxstream.streams.event_log import Finding, Shape, resize_headers
 from ctxstream.streams.faust_internals import App
 from ctxstream.streams.services import Services
 from ctxstream.streams.tenure import Partition
@@ -37,8 +37,9 @@ class Continuity:
             raise SettingsError("the number of partitions has changed")
         if relays := {number for number in assigned if number >= homes}:
             await self._adopt(relays)
+        # Kafka first: a worker that cannot reach it must not take the partitions from one that can.
+        findings = await self._inspect(assigned)
         rows = await self._run(store.claim_partitions, assigned, url)
-        findings = await self._kafka.inspect(rows)
         halted = {number: gap.explanation for number, (_, gap) in findings.items() if gap}
         readable = {}
         for row in rows:
@@ -83,10 +84,13 @@ class Continuity:
 
     async def _check(self) -> None:
         numbers = self._numbers
-        rows = [row for row in await self._run(store.read_partitions) if row.number in numbers]
-        broken = {number for number, (_, gap) in (await self._kafka.inspect(rows)).items() if gap}
+        broken = {number for number, (_, gap) in (await self._inspect(numbers)).items() if gap}
         if numbers is self._numbers and broken != self.halted.keys():
             self._start_over()
+
+    async def _inspect(self, numbers: set[int]) -> dict[int, Finding]:
+        rows = await self._run(store.read_partitions)
+        return await self._kafka.inspect([row for row in rows if row.number in numbers])
 
     async def _adopt(self, relays: set[int]) -> None:
         """Partitions that were added in Kafka alone are home to no conversation: their records are re-routed."""

@@ -1,15 +1,14 @@
 """A log that does not go on where Postgres left it halts its partition, until the operator accepts the gap."""
 
-import os
-import subprocess
-import sys
 from contextlib import closing
 from itertools import count
 
 import pytest
 from kafka import KafkaAdminClient, TopicPartition
+from typer.testing import CliRunner
 
 from ctxstream.audit.replay import replay
+from ctxstream.cli.main import app
 from ctxstream.core.continuity import Bookmark, Extent, find_gap
 from ctxstream.models.errors import Conflict
 from ctxstream.settings import Settings
@@ -68,8 +67,7 @@ def ids(site, conversation, total):
 
 
 def command(site, *arguments):
-    line = [sys.executable, "-m", "ctxstream", "partitions", *arguments]
-    return subprocess.run(line, env={**os.environ, **site.environment}, capture_output=True, text=True)
+    return CliRunner().invoke(app, ["partitions", *arguments], env=site.environment)
 
 
 def recreate_topic(site):
@@ -97,7 +95,7 @@ def test_offsets_lost_to_retention_halt_only_their_partition(site):
         refused = site.api.request("POST", path_of(lost) + "/messages", {"messages": chat(1, start=9), "wait": wait})
         assert (refused.status, refused.headers["Retry-After"]) == (503, "5")
     shown = command(site)
-    assert (shown.returncode, shown.stdout.count("is halted")) == (1, 1)
+    assert (shown.exit_code, shown.stdout.count("is halted")) == (1, 1)
 
     assert f"from offset {end - 2}" in command(site, "accept").stdout
     assert ids(site, lost, 4) == [0, 1, 4, 5]
@@ -163,7 +161,7 @@ def test_adding_partitions_keeps_conversations_whole_and_erasable(site, servers)
         site.api.append(name, message, wait=False)
     worker.stop()  # The drain folds what was acknowledged.
 
-    assert command(site, "add", "4").returncode == 0
+    assert command(site, "add", "4").exit_code == 0
     assert [(row.relay, gap) for row, (_, gap) in read_state(site.settings)] == [(False, None)] * 4
     worker.start().wait_ready()
     produce(site, name, chat(3, start=25), 1)  # From a producer that still knows of two partitions.
