@@ -8,6 +8,7 @@ import threading
 import time
 from collections import Counter
 from contextlib import ExitStack, asynccontextmanager, contextmanager
+from functools import partial
 from itertools import count, cycle
 
 import aiohttp
@@ -88,13 +89,17 @@ async def kafka_turns(running, workers):
 
 
 @asynccontextmanager
-async def http_turns(running, workers):
+async def http_turns(running, workers, to_owner=False):
     """Requests go to the workers in turn, as from a load balancer, so most are forwarded."""
     urls = cycle(worker.url for worker in workers)
+    owners = {
+        n: each.url for each in workers for n in urllib3.request("GET", each.url + "/healthz").json()["partitions"]
+    }
 
     async def turn(name, message):
         body = encode({"messages": [message], "context": {}})
-        async with session.post(f"{next(urls)}/v1/conversations/{name}/messages", data=body) as response:
+        url = owners[locate("default", name)] if to_owner else next(urls)
+        async with session.post(f"{url}/v1/conversations/{name}/messages", data=body) as response:
             await response.read()
 
     pool = aiohttp.TCPConnector(limit=0)
@@ -133,9 +138,10 @@ def cost_of_turns(running, workers, path, conversations, turns=40):
 def workers(running):
     cost_of_turns(running, running.workers, kafka_turns, 200)  # Warms up Kafka's JVM.
     rows, alone = [], {}
+    paths = {"Kafka": kafka_turns, "HTTP": http_turns, "HTTP, to the owner": partial(http_turns, to_owner=True)}
     for total in (1, 2, 4):
         with more_workers(running, total - 1) as (everyone, spread):
-            for label, path in (("Kafka", kafka_turns), ("HTTP", http_turns)):
+            for label, path in paths.items():
                 rate, ours, kafka, postgres = cost_of_turns(running, everyone, path, 500)
                 cost = f"{ours:.3f} ({ours / alone.setdefault(label, ours) - 1:+.0%})"
                 rows.append([label, total, spread, f"{rate:,.0f}", cost, f"{kafka:.3f}", f"{postgres:.3f}"])
