@@ -104,3 +104,9 @@ odd = st.lists(st.sampled_from(["what did i ", "?", "2024-13-45", "0000年0月",
 def test_any_text_can_be_searched(texts, question):
     messages = [user(text, name="猫") for text in texts]
     assert all(q.text == texts[q.seq - 1][q.start : q.end] for q in ask(messages, question).quotes)
+
+
+def test_what_was_said_again_the_same_day_is_quoted_once():
+    repeated = [user("The piano moves on Friday."), assistant("Noted.")] * 5
+    texts = [each.text for each in ask([*repeated, *padding(20)], "When did I say the piano moves?").quotes]
+    assert texts.count("The piano moves on Friday.") == 1

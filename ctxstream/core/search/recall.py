@@ -9,7 +9,7 @@ from ctxstream.core.search.fusion import Similar, fuse, semantic
 from ctxstream.core.search.history import History, quote
 from ctxstream.core.search.index import Scores, best
 from ctxstream.core.search.intent import Intent, Need
-from ctxstream.core.search.periods import period
+from ctxstream.core.search.periods import DAY, period
 from ctxstream.core.search.query import implied_by, query_for
 from ctxstream.core.search.terms import terms
 from ctxstream.models.memory import Recalled
@@ -135,9 +135,12 @@ def _quotes(
     history: History, chosen: list[int], by_passage: Scores, allowance: int, live: int, shares: tuple[float, ...]
 ) -> tuple[Recalled, ...]:
     quotes: list[Recalled] = []
-    room = allowance
+    room, said = allowance, set()
     for position in chosen:
         quoted, edges = history.sources[position], history.edges[position]
+        if (saying := (quoted.speaker, quoted.at // DAY, quoted.text)) in said:
+            continue
+        said.add(saying)
         if len(edges) > 2:
             first = history.columns[1, position]
             share = allowance * shares[0] if shares and len(quotes) < _GROWN_RANKS else 0
