@@ -22,6 +22,7 @@ from tests.chaos.history import CallFailure, Conversation, Write
 
 CHATTERS, STREAMERS, IMPORTERS = 24, 24, 4
 THINKING_SECONDS = 0.6
+IMPATIENCE = {"timeout": 1, "retry_for": 0}
 
 
 def home_partition(name):
@@ -42,6 +43,7 @@ class Thread:
     noted: Conversation
     partition: int  # Where its client's partitioner puts it.
     with_ids: bool = True
+    impatient: bool = False  # Its client times out early, which leaves outcomes unknown.
     said: int = 0
 
     def next_write(self, count, channel, publish=True):
@@ -68,7 +70,11 @@ class Thread:
 class Clients:
     def __init__(self, cluster, history):
         self.history = history
-        self.sdk = {tenant: AsyncClient(cluster.urls, key) for tenant, key in cluster.keys.items()}
+        self.sdk = {
+            (tenant, impatient): AsyncClient(cluster.urls, key, **(IMPATIENCE if impatient else {}))
+            for tenant, key in cluster.keys.items()
+            for impatient in (False, True)
+        }
         self.acknowledged = 0
         self.recent = {}  # By client: its conversation, and its last write that Kafka is known to have.
         self._servers = cluster.bootstrap_servers
@@ -78,9 +84,9 @@ class Clients:
 
     async def __aenter__(self):
         self.producer = await self.new_producer()
-        for sdk in self.sdk.values():
+        for tenant in script.TENANTS:
             for name, settings in script.POLICIES.items():
-                await sdk.set_policy(name, **settings)
+                await self.sdk[tenant, False].set_policy(name, **settings)
         return self
 
     async def __aexit__(self, *_):
@@ -161,7 +167,7 @@ class Clients:
 
     async def _call(self, thread, write):
         tenant, conversation = thread.name.split("/")
-        sdk, messages = self.sdk[tenant], thread.messages(write)
+        sdk, messages = self.sdk[tenant, thread.impatient], thread.messages(write)
         options = {"user": script.user_of(thread.name), "policy": thread.noted.policy}
         try:
             if write.channel == "turn":
@@ -173,7 +179,8 @@ class Clients:
             else:
                 await sdk.enqueue(conversation, messages, **options)
         except CtxstreamError as error:
-            self.history.failures.append(CallFailure(time.monotonic(), error.status, str(error)))
+            if not (thread.impatient and error.status == 503):
+                self.history.failures.append(CallFailure(time.monotonic(), error.status, str(error)))
             return False
         return True
 
@@ -185,6 +192,7 @@ class Clients:
                     # Some clients give up, and one that sends no ids cannot try again.
                     if not thread.with_ids or rng.random() < 0.5:
                         break
+                    thread.impatient = False
                     await self.insist(thread, write)
                 if thread.with_ids:
                     self.recent[number] = thread, write
@@ -194,6 +202,7 @@ class Clients:
     async def _chat(self, tenant, rng):
         (policy,) = rng.choices(("summary", "auto", "rolling", "layered"), (4, 3, 2, 1))
         thread = self.open(tenant, "chat", policy)
+        thread.impatient = rng.random() < 0.3
         for _ in range(rng.randrange(20, 120)):
             await asyncio.sleep(rng.uniform(0, 2 * THINKING_SECONDS))
             (channel,) = rng.choices(("turn", "append", "enqueue", "kafka"), (4, 2, 1, 3))

@@ -62,7 +62,7 @@ class Member(TrappedWorker):
     async def ready(self):
         self.launch()
         self.supervised = True
-        async with asyncio.timeout(180):
+        async with asyncio.timeout(300):
             while True:
                 with suppress(StackError):
                     return await asyncio.to_thread(self.wait_ready, 2)
@@ -97,6 +97,9 @@ class Cluster:
         return self
 
     async def __aexit__(self, *_):
+        self.kill_workers()
+
+    def kill_workers(self):
         self._supervisor.cancel()
         for member in self.members:
             member.kill()

@@ -1,7 +1,9 @@
 """The summarizer's LLM. Each usable reply has a name, and what was shown for it is noted."""
 
 import itertools
+import json
 import random
+import sys
 import threading
 
 from tests.chaos import script
@@ -28,6 +30,9 @@ class Model(FakeLLM):
         self._history = history
         self._numbers = itertools.count()
         self._rng = random.Random(history.seed)
+        # A killed worker leaves half a request behind.
+        complain = self._server.handle_error
+        self._server.handle_error = lambda *about: isinstance(sys.exception(), json.JSONDecodeError) or complain(*about)
 
     def _answer(self, request):
         if request.headers["authorization"] == f"Bearer {self.hold_for}":

@@ -21,7 +21,7 @@ def figures(run):
         f"Seed {history.seed}",
         f"{channels.total():,} messages acknowledged in {len(history.conversations):,} conversations: {dict(channels)}",
         f"{sum(write.outcome == 'unknown' for write in writes):,} of {len(writes):,} writes with an unknown outcome",
-        f"{len(history.failures):,} SDK calls failed",
+        f"{len(history.failures):,} SDK calls failed with the default timeouts",
         f"{faults.total()} faults, {sum(fault.alone for fault in history.faults)} of them alone: {dict(faults)}",
         f"{sum(bool(write.context) for write in writes):,} contexts returned",
         f"{sum(map(len, published)):,} contexts published, {late:,} of them after a newer one",

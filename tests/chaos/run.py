@@ -16,6 +16,7 @@ from tests.chaos.model import Model
 
 HEALTHY_SECONDS = 2
 CONVERGENCE_SECONDS = 180
+FAULT_SECONDS = 600  # On an overloaded machine, starting one worker can take more than a minute.
 # The mean rest between two faults of a lane. Without it, nothing would ever be up.
 REST_SECONDS = {"workers": 2, "summarizer": 20, "postgres": 25, "kafka": 35, "llm": 12, "records": 10}
 
@@ -90,7 +91,7 @@ class Runner:
         self._report(f"{name}{' alone' * alone}; {self._clients.acknowledged:,} messages acknowledged")
         scene = Scene(self._cluster, self._clients, self._model, self._plan.session_timeout, rng, fault)
         try:
-            async with asyncio.timeout(CONVERGENCE_SECONDS):
+            async with asyncio.timeout(FAULT_SECONDS):
                 await FAULTS[name](scene)
                 if alone:
                     await self._clients.probe()
@@ -118,6 +119,8 @@ async def record(plan, seed, folder, report=print):
                         history.stuck = await runner.converge()
                     except* TimeoutError as errors:
                         history.stuck = str(errors.exceptions[0])
+                if history.stuck:
+                    cluster.kill_workers()  # So that what is read holds still.
                 report("Reading Postgres and Kafka, and running ctxstream verify")
                 verify = ctxstream_command(stack.worker_environment, "verify")
                 verdict, findings = await asyncio.gather(observe.audit(verify), observe.observe(cluster, history))
