@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import sys
 import time
 from dataclasses import dataclass
 
@@ -107,6 +108,8 @@ async def record(plan, seed, folder, report=print):
         settings = {"SESSION_TIMEOUT": plan.session_timeout, "PARTITIONS": PARTITIONS, "TOPIC_PREFIX": "ctx"}
         settings |= {"IDLE_SECONDS": 3}
         environment = model.environment | {f"CTXSTREAM_{name}": str(value) for name, value in settings.items()}
+        if sys.dont_write_bytecode:  # Compiling the libraries again would be most of each restart.
+            environment |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
         with Stack(folder, workers=0, extra_environment=environment, brokers=plan.brokers) as stack:
             async with Cluster(stack, history, plan.plant) as cluster:
                 observe.query(cluster, observe.TRIPWIRE)
