@@ -110,3 +110,11 @@ def test_what_was_said_again_the_same_day_is_quoted_once():
     repeated = [user("The piano moves on Friday."), assistant("Noted.")] * 5
     texts = [each.text for each in ask([*repeated, *padding(20)], "When did I say the piano moves?").quotes]
     assert texts.count("The piano moves on Friday.") == 1
+
+
+def test_a_question_about_the_input_itself_gets_a_few_quotes_at_most():
+    history = [user(f"The ferry to island {number} leaves from the north pier.") for number in range(8)] + padding(40)
+    question = "Which ferry leaves first?"
+    remarks = "We are all at the north pier now, and there is more than one ferry to the island here. "
+    assert ask(history, question).first
+    assert 1 <= len(ask(history, remarks + question).quotes) <= 3

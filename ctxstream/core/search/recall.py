@@ -84,7 +84,9 @@ def recall(
     scores = np.convolve(matched, _SPREAD)[_REACH : _REACH + size]
     allowance = min(int(budget * BUDGET_SHARE), MOST_TOKENS)
     about_the_present = need < Need.PAST and older < 0.6 * lexical.max()
-    if coverage <= for_all or about_the_present:
+    # Most of the input sets out a new matter, and the question that closes it has no word for the past.
+    about_its_own_matter = need == Need.QUESTION and 3 * len(intent.asked) < len(intent.text)
+    if coverage <= for_all or about_the_present or about_its_own_matter:
         scores = scores[:live] * history.priors[:live]
         chosen = best(scores, _FEW, 0.5 * max(scores.max(), matched.max() * 0.5)).tolist()
         return Recall(_quotes(history, chosen, by_passage, min(allowance // 4, _FEW_TOKENS), live, ()))
