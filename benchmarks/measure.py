@@ -5,7 +5,7 @@ import os
 import statistics
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import psutil
 
@@ -17,6 +17,18 @@ def stack(workers=1, **environment):
     for name in [name for name in os.environ if name.startswith("CTXSTREAM_")]:
         del os.environ[name]
     with tempfile.TemporaryDirectory() as folder, Stack(folder, None, workers, environment) as running:
+        yield running
+
+
+@contextmanager
+def split_stack():
+    """One window worker, and the summarizer as a process of its own, as in `docker-compose.yml`."""
+    from ctxstream.local import Worker
+
+    with stack(workers=0) as running, ExitStack() as cleanup:
+        for role, port in (("window", int(running.url.rpartition(":")[2])), ("summarizer", None)):
+            log = running.dir / "logs" / f"{role}.log"
+            running.workers.append(cleanup.enter_context(Worker(running.worker_environment, port, role, log=log)))
         yield running
 
 

@@ -11,7 +11,7 @@ import psycopg2
 import uvloop
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 
-from benchmarks.measure import busy_seconds, percentile, print_table, stack
+from benchmarks.measure import busy_seconds, percentile, print_table, split_stack
 from benchmarks.workload import messages, recount
 from ctxstream.settings import Settings
 from ctxstream.streams.topics import locator
@@ -77,7 +77,7 @@ def drain_backlog(running, each=200):
                 for conversation, script in scripts.items():
                     await send(conversation, message=script[number] | {"id": f"m{number}"})
 
-    prefix, (worker,) = secrets.token_hex(4), running.workers
+    prefix, worker = secrets.token_hex(4), running.workers[0]
     stored = "SELECT coalesce(sum(message_count), 0) FROM conversations"
     before = wait_for(running, stored, 0)[0][1]
     worker.stop()
@@ -88,7 +88,7 @@ def drain_backlog(running, each=200):
     return (seen[-1][1] - seen[0][1]) / (seen[-1][0] - seen[0][0])
 
 
-def turns_through_kafka(running, conversations=CONVERSATIONS, turns=100, filled=150):
+def turns_through_kafka(running, conversations=CONVERSATIONS, turns=60, filled=170):
     """Each conversation sends a user's message, and the next once its context is on `ctx.contexts`."""
     prefix = secrets.token_hex(4)
     scripts = {f"default/{prefix}-{seed}".encode(): messages(seed, turns, ["user"]) for seed in range(conversations)}
@@ -140,7 +140,7 @@ def turns_through_kafka(running, conversations=CONVERSATIONS, turns=100, filled=
 
 def main():
     argparse.ArgumentParser(description=__doc__).parse_args()
-    with stack() as running:
+    with split_stack() as running:
         drain_backlog(running, each=20)  # Warms up Kafka's JVM.
         baseline, drained = row_per_transaction(running), drain_backlog(running)
         rate, _, cpu = turns_through_kafka(running)

@@ -6,7 +6,7 @@ from functools import cache
 from ctxstream.core.tokens import count
 
 TOKENS = 60
-_POOL = 5000
+_POOL = 2000
 _NOUNS = """order parcel invoice account password flight hotel ticket refund warranty laptop printer router contract
 meeting report budget schedule garden kitchen recipe bicycle camera museum concert lesson exam doctor insurance
 mortgage apartment neighbour holiday train luggage passport visa server database backup release dashboard customer

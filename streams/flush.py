@@ -155,6 +155,8 @@ class Flush:
                 if not asked and (by_llm or (conversation.user and named.policy.facts.enabled)):
                     conversation.review_asked_until = self.now + int(delay * 500)
                     effects.jobs.append(Job(conversation.key, "review", *job, 0, named.name, named.version, delay))
+            if effects.summaries:
+                self.services.retriever.before_shedding(conversation)
             if effects.head_changed and not conversation.pins:
                 conversation.window.shed(named.policy)
 

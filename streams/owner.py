@@ -12,6 +12,7 @@ from ctxstream.models.context import ContextOptions
 from ctxstream.models.errors import Unavailable
 from ctxstream.models.events import Event, UserNamed
 from ctxstream.streams.builder import Build, Outcome
+from ctxstream.streams.convoy import Convoy
 from ctxstream.streams.flush import Waiter
 from ctxstream.streams.pipeline import Pipeline
 from ctxstream.streams.sender import Sender
@@ -32,6 +33,8 @@ class Owner:
         self._sender = sender
         self._pipeline = pipeline
         self._services = pipeline.services
+        self._convoy = Convoy()
+        pipeline.observers.append(lambda flush: self._convoy.arrived() if flush.replies else None)
 
     def owns(self, name: Name) -> bool:
         return self._services.locate(*name) in self._pipeline.tenure.partitions
@@ -48,6 +51,8 @@ class Owner:
         tenure.waiters[request] = Waiter(reply, options)
         tenure.deadlines[reply] = time.monotonic() + REPLY_SECONDS
         try:
+            if departure := self._convoy.join():
+                await departure.wait()
             (await self._sender.enqueue(event)).add_done_callback(partial(_fail_undelivered, reply))
             return await reply
         finally:

@@ -104,7 +104,9 @@ class Retriever:
             if self._uses_models or len(library.ids) > _INLINE_CHUNKS:
                 return None
             chunks = self._libraries.peek_chunks(tenant, search.chunk_ids(library, policy.documents.top_k))
-        history = self._histories.peek(conversation) if search.messages else None
+        # A few quotes displace nothing, so live messages can wait to be indexed together.
+        through = wants.recall_before - 1 if search.intent.in_passing else None
+        history = self._histories.peek(conversation, through) if search.messages else None
         if chunks is None or (search.messages and history is None):
             return None
         return search.memory(profile, search.recall(history) if history else _NO_RECALL, chunks)
@@ -156,6 +158,10 @@ class Retriever:
             self._profiles.cache.clear()
             self._libraries.clear()
 
+    def before_shedding(self, conversation: Conversation) -> None:
+        """Indexes summarized messages while they are in memory, which spares reading them back."""
+        self._histories.keep_up(conversation)
+
     def forget(self, key: UUID) -> None:
         self._histories.cache.drop(key)
 
@@ -183,10 +189,10 @@ def _plan(
     settings = policy.documents
     # Where a policy relies on documents, the model is told that there are none.
     documents = wants.documents and bool(len(library.ids) or policy.mode == "rag" or settings.enabled)
-    if not (wants.recall_before or profile.facts or documents):
+    if not ((wants.recall_before and not wants.answered) or profile.facts or documents):
         return None
     intent = intents.read(wants.query)
-    messages = bool(wants.recall_before) and intent.need > Need.NONE
+    messages = bool(wants.recall_before) and not wants.answered and intent.need > Need.NONE
     return _Search(
         conversation, wants, intent, messages, trigger(intent, wants.query, policy) if documents else Trigger.NO
     )

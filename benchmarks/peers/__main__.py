@@ -13,7 +13,7 @@ from pathlib import Path
 import psycopg2
 
 from benchmarks import pipeline
-from benchmarks.measure import print_table, stack
+from benchmarks.measure import print_table, split_stack
 from benchmarks.peers.contenders import CONTENDERS, HAND_WRITTEN, LIBRARIES, OURS
 
 ROOT = Path(__file__).parents[2]
@@ -73,13 +73,13 @@ def report(results, through_kafka):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=8, help="timed, for each measurement")
+    parser.add_argument("--seconds", type=float, default=5, help="timed, for each measurement")
     parser.add_argument("--only", default="", help="run only the systems whose name holds this")
     parser.add_argument("--environment", type=Path, default=ROOT / ".venv-peers", help="where the peers are installed")
     parser.add_argument("--chart", type=Path, default=ROOT / "docs" / "turns.svg")
     arguments = parser.parse_args()
     python, seconds, results = peers_python(arguments.environment), arguments.seconds, {}
-    with stack() as running:
+    with split_stack() as running:
         for name in (name for name in CONTENDERS if arguments.only in name):
             results[name] = (
                 drive(running, python, name, CLIENTS, 1, seconds),

@@ -80,3 +80,15 @@ def test_the_tool_refuses_what_it_cannot_answer(api):
     assert api.request("POST", "/v1/conversations/c/recall", {}).status == 400
     assert api.request("POST", "/v1/conversations/c/recall", {"first": 5, "last": 2}).status == 400
     assert api.request("POST", "/v1/conversations/other/recall", {"query": "x"}).status == 404
+
+
+def test_nothing_is_recalled_for_a_question_that_has_its_reply(api):
+    api.put("/v1/policies/default", {"budget": 1000})
+    api.append("c", user("I parked on level four of the harbour garage."), *padding(121)[1:])
+    api.settled("c")
+
+    def recalls(message):
+        return any(block["name"] == "recalled" for block in api.append("c", message, context={})["context"]["blocks"])
+
+    assert recalls(user("Where did I park?"))
+    assert not recalls(assistant("On level four."))

@@ -26,6 +26,7 @@ class Wants(Struct, frozen=True):
     documents: bool
     recall_before: int  # The first seq expected to be verbatim; 0 if there is nothing to recall.
     budget: int
+    answered: bool = False  # The history ends with the reply to `query`, so there is nothing to recall for.
 
 
 def wants(window: Window, policy: Policy, options: ContextOptions) -> Wants:
@@ -43,7 +44,12 @@ def wants(window: Window, policy: Policy, options: ContextOptions) -> Wants:
         mode in _WITH_DOCUMENTS if documents is None else documents,
         _first_verbatim(window, policy, options, budget - given) if policy.recall.enabled and mode in RECALLING else 0,
         budget,
+        not options.input and _ends_with_a_reply(window),
     )
+
+
+def _ends_with_a_reply(window: Window) -> bool:
+    return bool(window.units) and window.units[-1].entries[-1].role == "assistant" and not window.units[-1].calls
 
 
 def _first_verbatim(window: Window, policy: Policy, options: ContextOptions, budget: int) -> int:

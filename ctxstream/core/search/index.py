@@ -1,6 +1,5 @@
 """The inverted index and BM25 ranking that messages, facts and documents share."""
 
-import math
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
@@ -20,7 +19,7 @@ _TERM_SHIFT = _SLOT_BITS + _FREQUENCY_BITS
 _TERM_MASK = (1 << 35) - 1
 _SLOT_MASK = (1 << _SLOT_BITS) - 1
 _MAX_FREQUENCY = (1 << _FREQUENCY_BITS) - 1
-_EXTREMES = (0, (1 << _TERM_SHIFT) - 1)
+_LAST_OF_TERM = (1 << _TERM_SHIFT) - 1
 _SMALL_RUN = 8192
 _RUN_RATIO = 8
 
@@ -73,24 +72,30 @@ class Index:
         size = len(self._lengths)
         if not query or not size:
             return Matches(np.zeros(size), 1.0)
-        edges = np.array([(term & _TERM_MASK) << _TERM_SHIFT | rest for term in query for rest in _EXTREMES])
-        pieces = []
-        for run in self._runs:
-            bounds = run.searchsorted(edges).tolist()
-            pieces.append([run[start:end] for start, end in zip(bounds[::2], bounds[1::2], strict=True)])
-        by_term = list(zip(*pieces, strict=True))
-        counts = [sum(map(len, parts)) for parts in by_term]
-        weights = [
-            weight * math.log(1 + (size - count + 0.5) / (count + 0.5))
-            for weight, count in zip(query.values(), counts, strict=True)
+        edges = np.array([(term & _TERM_MASK) << _TERM_SHIFT for term in query])
+        # All terms at once: a Python loop over them would cost more than the search.
+        found = [
+            (run, starts := run.searchsorted(edges), run.searchsorted(edges | _LAST_OF_TERM) - starts)
+            for run in self._runs
         ]
-        postings = np.concatenate(list(chain.from_iterable(by_term)))
+        counts = sum(lengths for _, _, lengths in found)
+        weights = np.array(list(query.values())) * np.log((size + 1) / (counts + 0.5))
+        postings = np.concatenate([_ranges(*each) for each in found])
         if not len(postings):
             return Matches(np.zeros(size), 1.0)
         slots = postings >> _FREQUENCY_BITS & _SLOT_MASK
         frequency = postings & _MAX_FREQUENCY
-        gains = (np.array(weights) * (_SATURATION + 1)).repeat(counts) * frequency / (frequency + self._damping[slots])
-        return Matches(np.bincount(slots, gains, size).astype(np.float64, copy=False), sum(weights[:asked]) or 1.0)
+        by_posting = np.concatenate([weights.repeat(lengths) for _, _, lengths in found])
+        gains = by_posting * (_SATURATION + 1) * frequency / (frequency + self._damping[slots])
+        return Matches(
+            np.bincount(slots, gains, size).astype(np.float64, copy=False), float(weights[:asked].sum()) or 1.0
+        )
+
+
+def _ranges(run: Postings, starts: Slots, lengths: Slots) -> Postings:
+    """`run[start : start + length]` for each pair, joined."""
+    ends = lengths.cumsum()
+    return run[(starts + lengths - ends).repeat(lengths) + np.arange(ends[-1])]
 
 
 def best(scores: Scores, limit: int, floor: float = 0.0) -> Slots:

@@ -23,6 +23,11 @@ class Intent(NamedTuple):
     text: str = ""  # What was read of the input; empty for small talk.
     asked: str = ""  # Its questions and requests, in lower case.
 
+    @property
+    def in_passing(self) -> bool:
+        """It only names something, or mostly sets out a new matter and has no word for the past."""
+        return self.need == Need.MENTION or (self.need == Need.QUESTION and 3 * len(self.asked) < len(self.text))
+
 
 SMALL_TALK = Intent(Need.NONE)
 

@@ -1,6 +1,7 @@
 """Chooses the earlier messages to quote for an input."""
 
 import re
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -84,9 +85,7 @@ def recall(
     scores = np.convolve(matched, _SPREAD)[_REACH : _REACH + size]
     allowance = min(int(budget * BUDGET_SHARE), MOST_TOKENS)
     about_the_present = need < Need.PAST and older < 0.6 * lexical.max()
-    # Most of the input sets out a new matter, and the question that closes it has no word for the past.
-    about_its_own_matter = need == Need.QUESTION and 3 * len(intent.asked) < len(intent.text)
-    if coverage <= for_all or about_the_present or about_its_own_matter:
+    if coverage <= for_all or about_the_present or (intent.in_passing and not named):
         scores = scores[:live] * history.priors[:live]
         chosen = best(scores, _FEW, 0.5 * max(scores.max(), matched.max() * 0.5)).tolist()
         return Recall(_quotes(history, chosen, by_passage, min(allowance // 4, _FEW_TOKENS), live, ()))
@@ -100,7 +99,7 @@ def recall(
 def _take_speakers(history: History, intent: Intent, query: dict[int, float]) -> list[int]:
     """The speakers that the input asks about. Their names leave the query: others say a name more than its owner."""
     named = []
-    for name, number in list(history.speakers.items())[:_NAMED_SPEAKERS]:
+    for name, number in islice(history.speakers.items(), _NAMED_SPEAKERS):
         if name in ("user", "assistant", "tool") or not (parts := terms(name, characters=False)):
             continue
         if parts[0] in query:
