@@ -95,7 +95,8 @@ class Index:
 def _ranges(run: Postings, starts: Slots, lengths: Slots) -> Postings:
     """`run[start : start + length]` for each pair, joined."""
     ends = lengths.cumsum()
-    return run[(starts + lengths - ends).repeat(lengths) + np.arange(ends[-1])]
+    positions: Slots = (starts + lengths - ends).repeat(lengths) + np.arange(ends[-1])
+    return run[positions]
 
 
 def best(scores: Scores, limit: int, floor: float = 0.0) -> Slots:
