@@ -4,7 +4,6 @@ python -m benchmarks.audit DATA_FOLDER
 """
 
 import argparse
-import gzip
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +14,7 @@ from urllib.parse import quote
 
 from msgspec.structs import replace
 
+from benchmarks import data
 from benchmarks.measure import busy_seconds, print_table, stack
 from ctxstream.audit.replay import replay
 from ctxstream.audit.verify import verify
@@ -28,8 +28,7 @@ CLIENTS = 16
 
 def read_conversations(folder):
     for name in FILES:
-        with gzip.open(folder / f"{name}.jsonl.gz", "rt", encoding="utf-8") as lines:
-            yield from ((f"{name}-{each['id']}", each["messages"]) for each in map(json.loads, lines))
+        yield from ((f"{name}-{each['id']}", each["messages"]) for each in data.rows(folder / f"{name}.jsonl.gz"))
 
 
 def converse(api, conversation, messages):

@@ -4,18 +4,16 @@ python -m benchmarks.cache_cost DATA_FOLDER [--budget 8000] [--trim-to 0.4]
 """
 
 import argparse
-import gzip
-import json
 from pathlib import Path
 
+from benchmarks.data import rows
 from ctxstream.core.billing import Bill, cost_per_request
 from tests.prompts import judge
 from tests.prompts.chat import Chat
 
 
 def read_conversations(path):
-    with gzip.open(path, "rt", encoding="utf-8") as lines:
-        return [json.loads(line)["messages"] for line in lines]
+    return [row["messages"] for row in rows(path)]
 
 
 def sliding(messages, budget):

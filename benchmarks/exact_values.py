@@ -6,8 +6,6 @@ It starts a local stack. With CTXSTREAM_URL and CTXSTREAM_API_KEY it uses that s
 """
 
 import argparse
-import gzip
-import json
 import os
 import re
 import tempfile
@@ -23,6 +21,7 @@ from typing import Any
 
 import httpx
 
+from benchmarks import data
 from ctxstream.local import Stack
 from tests.fake_llm import FakeLLM
 
@@ -38,8 +37,7 @@ WAIT_SECONDS = 60
 
 def conversations(path: Path, join: int) -> Iterator[tuple[list[Json], list[str]]]:
     """Each conversation's messages, and its labelled values that hold a digit."""
-    with gzip.open(path, "rt", encoding="utf-8-sig") as lines:
-        rows = [json.loads(line) for line in lines if line.strip()]
+    rows = data.rows(path)
     for start in range(0, len(rows), join):
         joined = rows[start : start + join]
         messages = [message for row in joined for message in row["messages"] if message["role"] != "system"]

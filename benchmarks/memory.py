@@ -7,8 +7,6 @@ The tenant should hold no documents.
 """
 
 import argparse
-import gzip
-import json
 import operator
 import os
 import tempfile
@@ -24,6 +22,8 @@ from urllib.parse import quote
 
 import httpx
 
+from benchmarks.data import rows
+from ctxstream.core.billing import CACHED_FROM, CACHED_PRICE
 from ctxstream.core.tokens import count
 from ctxstream.local import Stack
 
@@ -32,8 +32,6 @@ Json = dict[str, Any]
 MESSAGES_PER_APPEND = 50
 WAIT_SECONDS = 600
 CHAT_BUDGET = 8000
-CACHED_FROM = 1024
-CACHED_PRICE = 0.1
 
 
 @contextmanager
@@ -73,11 +71,6 @@ def load(http: httpx.Client, path: str, messages: list[Json]) -> None:
             f"{path}/messages", json={"messages": messages[start : start + MESSAGES_PER_APPEND], "publish": False}
         )
     settle(http, path)
-
-
-def rows(path: Path) -> list[Json]:
-    with gzip.open(path, "rt", encoding="utf-8-sig") as lines:
-        return [json.loads(line) for line in lines if line.strip()]
 
 
 def prompt_text(http: httpx.Client, path: str, **options: Any) -> str:

@@ -37,12 +37,14 @@ def fresh_database(url):
 
 
 def drive(running, python, name, clients, processes, seconds):
-    print(f"{name}: {clients} conversations in {processes} processes", file=sys.stderr)
     url = running.environment["CTXSTREAM_DATABASE_URL"]
     python, url = (sys.executable, url) if name in OURS else (python, fresh_database(url))
     command = [python, "-m", "benchmarks.peers.driver", name, url, *map(str, (clients, processes, seconds))]
     environment = os.environ | running.environment
-    return json.loads(subprocess.run(command, cwd=ROOT, env=environment, stdout=subprocess.PIPE, check=True).stdout)
+    result = json.loads(subprocess.run(command, cwd=ROOT, env=environment, stdout=subprocess.PIPE, check=True).stdout)
+    figures = ", ".join(f"{key} {value:.2f}" for key, value in result.items())
+    print(f"{name} (conversations {clients}, processes {processes}): {figures}", file=sys.stderr)
+    return result
 
 
 def report(results, through_kafka):

@@ -1,7 +1,7 @@
 """Times one contender, and prints the result as JSON. Usage: driver NAME DATABASE_URL CLIENTS PROCESSES SECONDS
 
-A round fills fresh conversations with 170 messages, untimed, and then takes 60 turns in each. Rounds repeat until
-the time is used; the first, and for quick systems as many as fit in the same time again, only warm up.
+A round fills fresh conversations with 170 messages, untimed, and then takes 60 turns in each, or fewer if a system
+is too slow for that. Rounds repeat until the time is used. The first only warm up.
 """
 
 import asyncio
@@ -114,12 +114,14 @@ def main(name, url, clients, processes, seconds):
         elapsed, cpu = time.perf_counter() - start, busy_seconds() - before[1]
         return elapsed, cpu, stored_bytes(url) - before[2], everywhere(lambda _: ("check",))
 
-    warmed = one_round(6)[0] * TURNS / 6
+    per_turn = one_round(6)[0] / 6
+    turns = max(10, min(TURNS, int(seconds / per_turn)))
+    warmed = per_turn * TURNS
     while warmed < seconds:
         warmed += one_round(TURNS)[0]
     done = []
     while sum(each[0] for each in done) < seconds:
-        done.append(one_round(TURNS))
+        done.append(one_round(turns))
     elapsed, cpu, grown = (sum(each[column] for each in done) for column in range(3))
     latencies = [latency for each in done for part, _ in each[3] for latency in part]
     result = {

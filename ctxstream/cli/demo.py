@@ -28,19 +28,16 @@ _BAR_WIDTH = 20
 
 def demo() -> None:
     """Stream a conversation through a throwaway Kafka, Postgres and worker."""
-    from ctxstream.local import Stack, StackError
+    from ctxstream.local import Stack
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     say("1. A throwaway stack on loopback", "bold")
-    try:
-        with (
-            tempfile.TemporaryDirectory(prefix="ctxstream-demo-") as folder,
-            Stack(folder, report=lambda step: say(f"   {step}", "dim")) as stack,
-        ):
-            play(Settings.from_environment({**os.environ, **stack.worker_environment}))
-            say("\nStopping the stack and removing its data.", "dim")
-    except StackError as error:
-        raise CtxstreamError(str(error)) from None
+    with (
+        tempfile.TemporaryDirectory(prefix="ctxstream-demo-") as folder,
+        Stack(folder, report=lambda step: say(f"   {step}", "dim")) as stack,
+    ):
+        play(Settings.from_environment({**os.environ, **stack.worker_environment}))
+        say("\nStopping the stack and removing its data.", "dim")
     say("Next: `ctxstream up` runs a stack that keeps its data.")
 
 

@@ -2,6 +2,7 @@
 
 import msgspec
 from sqlalchemy import Connection, func, select
+from sqlalchemy.dialects.postgresql import distinct_on
 
 from ctxstream.core.rollout import BUILT_IN, TenantPolicies
 from ctxstream.models import limits
@@ -15,7 +16,9 @@ _decode = msgspec.json.Decoder(Policy).decode
 
 
 def read_policies(connection: Connection, scope: Scope) -> TenantPolicies:
-    newest = scope.select(policies).distinct(policies.c.name).order_by(policies.c.name, policies.c.version.desc())
+    newest = (
+        scope.select(policies).ext(distinct_on(policies.c.name)).order_by(policies.c.name, policies.c.version.desc())
+    )
     return TenantPolicies(
         {row.name: NamedPolicy(row.name, row.version, _decode(row.settings)) for row in connection.execute(newest)},
         {row.policy: Rollout(to=row.target, percent=row.percent) for row in connection.execute(scope.select(rollouts))},

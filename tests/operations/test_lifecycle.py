@@ -1,6 +1,7 @@
 """Starting before the servers, losing them, too much work, and stopping."""
 
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from itertools import count
@@ -104,12 +105,17 @@ def test_too_many_bytes_in_flight_get_503_and_spare_other_tenants(api, service):
     def post(client):
         return client.request("POST", MESSAGES, {"messages": chat(1)})
 
-    with ExitStack() as uploads:
-        for _ in range(8):
-            upload = uploads.enter_context(closing(socket.create_connection((address.hostname, address.port))))
-            upload.sendall(head.encode() + b" " * (share - 1))
-        assert eventually(lambda: (reply := post(api)).status == 503 and reply).headers["Retry-After"] == "1"
-        assert post(service.new_tenant()).status == 200
+    def while_uploading():
+        """A probe that overlaps the last upload has that upload refused instead, so this may take another try."""
+        with ExitStack() as uploads, suppress(ConnectionError):
+            for _ in range(8):
+                upload = uploads.enter_context(closing(socket.create_connection((address.hostname, address.port))))
+                upload.sendall(head.encode() + b" " * (share - 1))
+            time.sleep(0.3)
+            return (own := post(api)).status == 503 and (own, post(service.new_tenant()))
+
+    own, other = eventually(while_uploading)
+    assert (own.headers["Retry-After"], other.status) == ("1", 200)
     eventually(lambda: post(api).status == 200)
 
 
