@@ -26,6 +26,10 @@ class WeighedCache(Generic[K, V]):
         """Whether it is held or being loaded."""
         return key in self._held or key in self._loads
 
+    @property
+    def nearly_full(self) -> bool:
+        return self.weight > 0.9 * self._limit
+
     def get(self, key: K) -> V | None:
         if (held := self._held.get(key)) is None:
             return None

@@ -27,6 +27,7 @@ from ctxstream.streams.retrieval.profiles import NO_FACTS, Profiles
 from ctxstream.streams.retrieval.semantics import JUDGE_FAILED, RERANKED, Semantics
 
 NOTHING = Memory()
+RECALL_SKIPPED = "recall for a passing mention was skipped, because the worker is short of memory for indexes"
 _NO_RECALL = Recall()
 _INLINE_CHUNKS = 10_000  # Searching more would hold up the flush.
 
@@ -81,7 +82,7 @@ class _Search:
 class Retriever:
     def __init__(self, database: Database, settings: Settings, summarizer: Summarizer) -> None:
         self._summarizer = summarizer
-        self._histories = Histories(database, 72 * MEGABYTE)
+        self._histories = Histories(database, 256 * MEGABYTE)
         self._profiles = Profiles(database, 24 * MEGABYTE)
         self._libraries = Libraries(database, 80 * MEGABYTE, 16 * MEGABYTE)
         self._semantics = Semantics(database, settings)
@@ -107,8 +108,13 @@ class Retriever:
         # A few quotes displace nothing, so live messages can wait to be indexed together.
         through = wants.recall_before - 1 if search.intent.in_passing else None
         history = self._histories.peek(conversation, through) if search.messages else None
-        if chunks is None or (search.messages and history is None):
+        if chunks is None:
             return None
+        if search.messages and history is None:
+            # With more conversations than fit, each would push out an index that is needed next.
+            if not (search.intent.in_passing and self._histories.is_crowded_out(conversation)):
+                return None
+            return replace(search.memory(profile, _NO_RECALL, chunks), notes=(RECALL_SKIPPED,))
         return search.memory(profile, search.recall(history) if history else _NO_RECALL, chunks)
 
     async def fetch(self, conversation: Conversation, wants: Wants, policy: Policy, user: str | None) -> Memory:

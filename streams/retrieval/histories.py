@@ -42,6 +42,9 @@ class Histories:
         self.cache.put(conversation.key, history)
         return history
 
+    def is_crowded_out(self, conversation: Conversation) -> bool:
+        return self.cache.nearly_full and conversation.key not in self.cache
+
     def keep_up(self, conversation: Conversation) -> None:
         if conversation.key in self.cache:
             self.peek(conversation)

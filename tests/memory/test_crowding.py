@@ -1,0 +1,24 @@
+from contextlib import closing
+
+from ctxstream.core.assembly import Wants
+from ctxstream.core.conversation import Conversation
+from ctxstream.llm.summarizer import make_summarizer
+from ctxstream.models.policy import Policy
+from ctxstream.settings import Settings
+from ctxstream.store.database import Database
+from ctxstream.streams.retriever import RECALL_SKIPPED, Retriever
+
+
+def test_with_memory_full_only_a_question_about_the_past_loads_an_index():
+    conversation = Conversation("t", "c")
+    conversation.progress.last_seq, conversation.window.first_seq = 500, 400
+
+    def lookup(text):
+        return retriever.lookup(conversation, Wants(text, False, False, 400, 8000), Policy(), None)
+
+    with closing(Database("postgresql:///never-connected")) as database:
+        retriever = Retriever(database, Settings(), make_summarizer(Settings()))
+        assert lookup("I am still waiting for order 48213.") is None
+        retriever._histories.cache.weight = 10**12
+        assert lookup("I am still waiting for order 48213.").notes == (RECALL_SKIPPED,)
+        assert lookup("Where did I park?") is None
