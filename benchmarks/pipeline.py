@@ -68,7 +68,7 @@ def row_per_transaction(running, seconds=4):
 
 
 def drain_backlog(running, each=200):
-    """Messages per second from the worker's first commit to its last, with summaries and contexts going on."""
+    """Messages per second from the worker's first commit to its last."""
 
     async def produce():
         scripts = {f"{prefix}-{seed}": messages(seed, each) for seed in range(CONVERSATIONS)}

@@ -48,9 +48,9 @@ def own_origin(record: Any) -> str:
     return f"k{record.partition}-{record.offset}-{record.timestamp:x}"
 
 
-def read_record(record: Any) -> Arrival:
+def read_record(record: Any, *, counted: bool = True) -> Arrival:
     try:
-        return Arrival(record, read_event(record.value or b"", record.timestamp, origin_of(record)))
+        return Arrival(record, read_event(record.value or b"", record.timestamp, origin_of(record), counted=counted))
     except CtxstreamError as error:
         return Arrival(record, None, str(error))
     except Exception as error:

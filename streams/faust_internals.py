@@ -107,7 +107,7 @@ class BatchConsumer(faust_consumer.Consumer):
             session_timeout_ms=int(settings.session_timeout * 1000),
             heartbeat_interval_ms=int(min(settings.session_timeout / 6, 0.5) * 1000),
             max_poll_interval_ms=2**31 - 1,  # A Postgres outage is waited out.
-            max_partition_fetch_bytes=256 * 1024,
+            max_partition_fetch_bytes=512 * 1024,
             **aiokafka_options(settings),
         )
         await self._kafka.start()

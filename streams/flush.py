@@ -23,6 +23,7 @@ from ctxstream.streams.windows import Name
 log = logging.getLogger(__name__)
 
 _IMPORTANCE_DELAY_SECONDS = 2.0
+_BACKLOG_DELAY_SECONDS = 10.0  # Catching up comes first, and the next summary then covers more at once.
 
 
 class Waiter(NamedTuple):
@@ -134,7 +135,7 @@ class Flush:
             else:
                 reply.set_result(outcome)
 
-    def request_jobs_and_shed(self) -> None:
+    def request_jobs_and_shed(self, *, backlogged: bool) -> None:
         settings = self.services.settings
         for effects in self.opened.values():
             if not effects.head_changed and not effects.ended_jobs and not effects.contexts:
@@ -145,7 +146,8 @@ class Flush:
             job = (conversation.tenant, conversation.version)
             if not progress.job_basis and (through := summary_due(conversation.window, named.policy)):
                 progress.job_basis, progress.job_through = conversation.version, through
-                effects.jobs.append(Job(conversation.key, "summary", *job, through, named.name, named.version))
+                delay = _BACKLOG_DELAY_SECONDS if backlogged else 0.0
+                effects.jobs.append(Job(conversation.key, "summary", *job, through, named.name, named.version, delay))
                 effects.head_changed = True
             if settings.llm_model and progress.reviewed_through < progress.last_seq:
                 by_llm = named.policy.importance == "llm"

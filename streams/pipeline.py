@@ -28,7 +28,7 @@ from ctxstream.streams.windows import Windows
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
-FLUSH_BYTES = 1024 * 1024
+FLUSH_BYTES = 2 * 1024 * 1024
 COMMIT_SECONDS = 20
 LARGEST_STRAY = 1_040_000  # With its header, within Kafka's default limit for a batch.
 
@@ -177,7 +177,7 @@ class Pipeline:
         flush.fold(arrivals, tenure.waiters, backlogged)
         for build in builds:
             flush.build(build)
-        flush.request_jobs_and_shed()
+        flush.request_jobs_and_shed(backlogged=bool(backlogged))
 
         # 2. Records that leave the partition reach their new place before the offset passes them.
         if strays or flush.rejected:

@@ -17,7 +17,7 @@ from ctxstream.streams.windows import Name
 
 # Further behind than this, a conversation's context waits for its newer messages, though not for ever.
 BACKLOG_RECORDS = 500
-POSTPONE_SECONDS = 5.0
+POSTPONE_SECONDS = 30.0
 CONTEXTS_IN_FLIGHT = 2000
 POSTPONED_PER_FLUSH = 64
 MOST_OWED = 50_000  # With more contexts than this to publish, reading waits for them.

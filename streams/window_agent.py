@@ -4,9 +4,10 @@ import asyncio
 from typing import Any
 
 from ctxstream.core.conversation import Conversation
+from ctxstream.core.incoming import count_tokens
 from ctxstream.models.codec import encode
 from ctxstream.models.events import event_key
-from ctxstream.streams.arrivals import read_record
+from ctxstream.streams.arrivals import Arrival, read_record
 from ctxstream.streams.event_log import resize_of
 from ctxstream.streams.faust_internals import Fetch
 from ctxstream.streams.flush import Flush
@@ -15,6 +16,7 @@ from ctxstream.streams.tenure import MOST_OWED
 from ctxstream.streams.windows import Name
 
 _BYTES_BETWEEN_YIELDS = 32 * 1024
+_LARGE_FETCH_BYTES = 64 * 1024
 _CHANGELOG_SECONDS = 1.0
 
 
@@ -33,17 +35,9 @@ class WindowAgent:
             consumer.room.clear()
             while self._pipeline.continuity.in_doubt or len(self._pipeline.tenure.owed) > MOST_OWED:
                 await asyncio.sleep(0.02)
-            read = 0
-            for part in fetch.parts:
-                # Counting tokens here overlaps with the commit that is under way.
-                arrivals = []
-                for record in part.records:
-                    if record.value or not resize_of(record):
-                        arrivals.append(read_record(record))
-                    if (read := read + record.serialized_value_size) > _BYTES_BETWEEN_YIELDS:
-                        read = 0
-                        await asyncio.sleep(0)
-                if fetch.seeks == consumer.seeks:
+            read = await _read(fetch)
+            if fetch.seeks == consumer.seeks:
+                for part, arrivals in zip(fetch.parts, read, strict=True):
                     self._pipeline.receive(part, arrivals)
             if self._pipeline.tenure.arrived_bytes <= FLUSH_BYTES:
                 consumer.room.set()
@@ -83,3 +77,23 @@ class WindowAgent:
             if effects.jobs and not effects.jobs[0].delay:
                 self._job_partition = self._pipeline.services.locate(*name)
                 self._job_requested.set()
+
+
+async def _read(fetch: Fetch) -> list[list[Arrival]]:
+    """Overlaps with the flush that is under way. A large fetch has its tokens counted on another core."""
+    large = sum(record.serialized_value_size for part in fetch.parts for record in part.records) > _LARGE_FETCH_BYTES
+    read: list[list[Arrival]] = []
+    since_yield = 0
+    for part in fetch.parts:
+        read.append(arrivals := [])
+        for record in part.records:
+            if record.value or not resize_of(record):
+                arrivals.append(read_record(record, counted=not large))
+            if (since_yield := since_yield + record.serialized_value_size) > _BYTES_BETWEEN_YIELDS:
+                since_yield = 0
+                await asyncio.sleep(0)
+    if large:
+        await asyncio.to_thread(
+            count_tokens, [each.incoming for arrivals in read for each in arrivals if each.incoming]
+        )
+    return read

@@ -93,11 +93,11 @@ def _append(
         _record(effects, "append", entry.seq, incoming.at, draft.id, draft.body, entry.tokens, attributes)
         attributes = b""
         effects.known[draft.id] = Stored(entry.seq, entry.body, entry)
+        if conversation.id_hashes is not None:
+            conversation.id_hashes.add(hash(draft.id))
         _note_rule_facts(entry, incoming.at, effects)
     if conversation.progress.last_seq > REMEMBERED_IDS:
         conversation.id_hashes = None
-    elif conversation.id_hashes is not None:
-        conversation.id_hashes.update([hash(draft.id) for draft, _ in fresh])
 
     if system:
         conversation.window.replace_system([entry for _, entry in fresh[:system]])

@@ -1,16 +1,20 @@
 """Turns a record of `ctx.events` into what the fold needs: checked, encoded and counted, once."""
 
-from typing import Any, cast
+from collections.abc import Iterable
+from typing import Any
 
 import msgspec
 
 from ctxstream.core.entry import Entry, make_entry
 from ctxstream.core.message import check_message
+from ctxstream.core.tokens import count_each
 from ctxstream.models import codec
 from ctxstream.models.errors import InvalidInput
 from ctxstream.models.events import AnyEvent, MessageAppended, MessageEdited, MessagesAppended
 from ctxstream.models.names import Id
 from ctxstream.models.record import BLOB_KEY
+
+_ANY_EVENT: Any = AnyEvent
 
 
 class Reference(msgspec.Struct):
@@ -18,7 +22,7 @@ class Reference(msgspec.Struct):
     tokens: int
 
 
-class Draft(msgspec.Struct):
+class Draft(msgspec.Struct, gc=False):
     """A message that has no seq yet. A large one has no entry until its blob is read."""
 
     id: str
@@ -33,24 +37,34 @@ class Incoming(msgspec.Struct):
     drafts: list[Draft]
 
 
-def read_event(value: bytes, at: int, origin: str) -> Incoming:
-    """`origin` names the record, and gives messages without an id the same one on every delivery."""
-    event: AnyEvent = codec.decode(value, cast(Any, AnyEvent))
+def read_event(value: bytes, at: int, origin: str, *, counted: bool = True) -> Incoming:
+    """`origin` names the record, and gives messages without an id the same one on every delivery.
+
+    Events that are not `counted` must go through `count_tokens` before they are folded.
+    """
+    event: AnyEvent = codec.decode(value, _ANY_EVENT)
     if isinstance(event, MessageAppended):
-        return Incoming(event, at, [_draft(event.message, "message", at, origin)])
+        return Incoming(event, at, [_draft(event.message, "message", at, origin, counted)])
     if isinstance(event, MessagesAppended):
-        drafts = [_draft(each, f"messages[{n}]", at, f"{origin}.{n}") for n, each in enumerate(event.messages)]
+        drafts = [_draft(each, f"messages[{n}]", at, f"{origin}.{n}", counted) for n, each in enumerate(event.messages)]
         return Incoming(event, at, drafts)
     if isinstance(event, MessageEdited) and BLOB_KEY in event.message:
-        return Incoming(event, at, [_draft(event.message, "message", at, event.message_id)])
+        return Incoming(event, at, [_draft(event.message, "message", at, event.message_id, counted)])
     return Incoming(event, at, [])
+
+
+def count_tokens(events: Iterable[Incoming]) -> None:
+    entries = [draft.entry for incoming in events for draft in incoming.drafts if draft.entry]
+    for entry, tokens in zip(entries, count_each([entry.text for entry in entries]), strict=True):
+        entry.tokens = tokens
+        entry.cost += tokens
 
 
 def entry_from(body: bytes, message_id: str, at: int, tokens: int | None, *, seq: int = 0, version: int = 0) -> Entry:
     return make_entry(msgspec.json.decode(body), body, seq=seq, id=message_id, version=version, at=at, tokens=tokens)
 
 
-def _draft(message: dict[str, Any], field: str, at: int, fallback_id: str) -> Draft:
+def _draft(message: dict[str, Any], field: str, at: int, fallback_id: str, counted: bool) -> Draft:
     if BLOB_KEY in message:
         reference: Reference = codec.convert(message, Reference, field)
         if not reference.digest.isalnum() or not 0 <= reference.tokens < 2**31:
@@ -61,5 +75,5 @@ def _draft(message: dict[str, Any], field: str, at: int, fallback_id: str) -> Dr
     message.pop("seq", None)
     message_id = given_id or fallback_id
     body = codec.encode(message)
-    entry = make_entry(message, body, seq=0, id=message_id, version=0, at=at)
+    entry = make_entry(message, body, seq=0, id=message_id, version=0, at=at, tokens=None if counted else 0)
     return Draft(message_id, body, entry)

@@ -2,11 +2,12 @@
 
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from types import NoneType
 
 from ctxstream.core.pieces import Json, read
 from ctxstream.models.codec import convert
 from ctxstream.models.errors import InvalidInput
-from ctxstream.models.names import Id
+from ctxstream.models.names import Id, is_id
 
 _CHAT_ROLES = ("user", "assistant", "system")
 _SECONDS_BELOW = 10**11  # As seconds that is the year 5138, as milliseconds 1973.
@@ -22,16 +23,16 @@ def check_message(message: Json, field: str) -> None:
     elif len(message) > 3 or "id" not in message:
         read(message, field)
     for key in ("id", "provider_id"):
-        if (value := message.get(key)) is not None:
+        if (value := message.get(key)) is not None and not (type(value) is str and is_id(value)):
             convert(value, Id, f"{field}.{key}")
     if (created_at := message.get("created_at")) is not None:
         milliseconds(created_at, f"{field}.created_at")
     importance = message.get("importance")
     if importance is not None and (type(importance) not in (int, float) or not 0 <= importance <= 1):
         raise InvalidInput("expected a number from 0 to 1", field=f"{field}.importance")
-    if not isinstance(message.get("pinned"), bool | None):
+    if not isinstance(message.get("pinned"), (bool, NoneType)):
         raise InvalidInput("expected true or false", field=f"{field}.pinned")
-    if not isinstance(message.get("metadata"), dict | None):
+    if not isinstance(message.get("metadata"), (dict, NoneType)):
         raise InvalidInput("expected an object", field=f"{field}.metadata")
 
 

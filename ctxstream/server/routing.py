@@ -14,7 +14,7 @@ from aiohttp import web
 from ctxstream.models import codec, limits
 from ctxstream.models.api import Problem
 from ctxstream.models.errors import CtxstreamError, InvalidInput, TooLarge
-from ctxstream.models.names import Id, Name
+from ctxstream.models.names import Id, Name, is_id
 from ctxstream.store.scope import Scope
 
 if TYPE_CHECKING:
@@ -95,6 +95,8 @@ class Call:
             text.encode()
         except UnicodeEncodeError:
             raise InvalidInput("not UTF-8", field=name) from None
+        if name not in PATH_TYPES and is_id(text):
+            return text
         return str(codec.convert(text, PATH_TYPES.get(name, Id), name))
 
     def query(self, kind: type[T]) -> T:

@@ -104,7 +104,7 @@ class Worker:
             await web.SockSite(runner, listener, backlog=2048).start()
             # What start-up made never becomes garbage, and windows hold few cycles.
             gc.freeze()
-            gc.set_threshold(50_000, 20, 100)
+            gc.set_threshold(200_000, 50, 100)
             log.info("Listening on %s", self.url)
             await asyncio.wait([stopped, self.supervisor.failure], return_when=asyncio.FIRST_COMPLETED)
             if self.supervisor.failure.done():

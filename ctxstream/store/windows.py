@@ -1,6 +1,6 @@
 """Loads conversations into memory, with what the events at hand need to know of the record."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from uuid import UUID
 
 import msgspec
@@ -83,16 +83,16 @@ class Lookups:
     def _note(self, incoming: Incoming, effects: ConversationEffects) -> None:
         conversation, event = effects.conversation, incoming.event
         key = conversation.key
-        ids: Sequence[str] = [draft.id for draft in incoming.drafts if conversation.may_hold(draft.id)]
-        if isinstance(event, MessageEdited | MessageRetracted):
-            ids = [event.message_id] if event.message_id else []
+        if isinstance(event, (MessageEdited, MessageRetracted)):
             self._effects[key] = effects
+            if event.message_id:
+                self._ids.add((key, event.message_id))
             if isinstance(event, MessageRetracted):
                 self._retractions[key] = self._retractions.get(key, 0) + 1
-        for message_id in ids:
-            self._ids.add((key, message_id))
-            self._effects[key] = effects
         for draft in incoming.drafts:
+            if conversation.may_hold(draft.id):
+                self._ids.add((key, draft.id))
+                self._effects[key] = effects
             if draft.reference:
                 self._blobs.setdefault(key, []).append(draft.reference.digest)
                 self._effects[key] = effects
