@@ -46,9 +46,9 @@ _CHINESE_CUE = re.compile(
 )
 
 _QUOTED = re.compile(
-    r"```.*?(?:```|\Z)|^>[^\n]*|\"[^\"]*\"?|“[^”]*”?|「[^」]*」?|(?<!\w)['‘](?:[^'’\n]|['’]\w)*+", re.S | re.M
+    r"```.*?(?:```|\Z)|^>[^\n]*|\"[^\"]*\"?|“[^”]*”?|「[^」]*」?|(?<!\w)['‘](?>(?:[^'’\n]|['’]\w)*)", re.S | re.M
 )
-_SENTENCE = re.compile(r"(?:[^.!?。！？\n]|\.(?=\w)|(?<=\b[DMS][rst])\.|(?<=\bMrs)\.)++[.!?。！？]*")
+_SENTENCE = re.compile(r"(?>(?:[^.!?。！？\n]|\.(?=\w)|(?<=\b[DMS][rst])\.|(?<=\bMrs)\.)+)[.!?。！？]*")
 _NOT_ASSERTED = re.compile(
     r"\b(?:if|suppose|imagine|pretend|assume|unless|wish|said|says|wrote|writes|told|thinks?|thought|claims?|translate"
     r"|example|role-?play|used to|kidding|rewrite|proofread|not true)\b(?![.@]\w)"

@@ -11,7 +11,7 @@ _SCANNED_AT_EACH_END = 600
 _LONGEST_FILLER = 80
 
 _FILLER_WORDS = re.compile(
-    r"""(?:\W|\b(?:
+    r"""(?>(?:\W|\b(?:
         ok(?:ay)?|k|thank(?:\ you|s)|thx|ty|cheers|so\ much|very\ much|a\ lot|again|many|hi|hello|hey|there|
         good\ (?:morning|afternoon|evening|night)|(?:good)?bye|see\ (?:you|ya)|later|soon|take\ care|great|cool|nice|
         good|perfect|awesome|fine|sounds|got\ it|i\ see|understood|noted|alright|all\ right|lol|(?:ha)+h?|hm+|oh|ah|wow|
@@ -22,7 +22,7 @@ _FILLER_WORDS = re.compile(
         不客气|不用客气|别客气|不用谢|没问题|没事了?|知道了|明白了?|了解|收到|好的|好嘞|好吧|[你您]好|早上好|晚上好|晚安|
         再见|拜拜|非常|十分|谢谢|多谢|感谢|谢了|辛苦了?|麻烦[你您]?了|太好了|很高兴为您服务|[你您]的帮助|
         祝[你您]\w{0,4}愉快|[你您嗯哦噢哈呵嘿啦呀啊哇好了]
-    )*+""",
+    )*)""",
     re.VERBOSE,
 )
 

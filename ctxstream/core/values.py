@@ -57,12 +57,12 @@ _ANCHOR = re.compile(
 )
 _SPELLED_CUES = ("dollar", "buck", "euro", "pound", "clock", "e pm", "o pm", "r pm", "x pm", "n pm", "t pm")
 _SPELLED = re.compile(
-    rf"\b{_NUMBER_WORD}(?:(?:[ -]| and ){_NUMBER_WORD}){{0,8}}+ "
+    rf"\b{_NUMBER_WORD}(?>(?:(?:[ -]| and ){_NUMBER_WORD}){{0,8}}) "
     r"(?:dollars?|bucks|euros?|pounds|o['’\"]?clock|pm)\b",
     re.I,
 )
 
-_TOKEN = r"(?:[A-Za-z\d_@%°]|[-.:/+~–'’\"](?=[A-Za-z\d])|,(?=\d{3}(?!\d)|\d\d?\b)|[/?=&#](?=[A-Za-z\d?])){1,200}+"
+_TOKEN = r"(?>(?:[A-Za-z\d_@%°]|[-.:/+~–'’\"](?=[A-Za-z\d])|,(?=\d{3}(?!\d)|\d\d?\b)|[/?=&#](?=[A-Za-z\d?])){1,200})"
 _CAPITALIZED = r"(?!I\b)[A-Z][A-Za-z\d'’&-]{0,24}+"
 _UNIT_AFTER = (
     rf"(?i:[ap]\.m\b\.?|(?:[ap]m|o['’\" ]?clock|dollars?|bucks|euros?|pounds?|usd|eur|gbp|rmb|yuan|cents?"
@@ -92,13 +92,13 @@ _WORDS_BEFORE = f"{_MONTH_WORDS} {_DAY_PARTS.replace('|', ' ')} half_past quarte
 _LONGEST = 120  # Longer runs are hashes and encoded data.
 _UNBROKEN = re.compile(r"[!#-~]*+")
 _LEFTWARDS = re.compile(
-    rf"""(?:[A-Za-z\d_]|[-.+/:@=?](?=[A-Za-z\d/:])){{0,200}}+(?:\ ?[$€£¥￥\#]|[+(]|-(?!\w)|星)?
+    rf"""(?>(?:[A-Za-z\d_]|[-.+/:@=?](?=[A-Za-z\d/:])){{0,200}})(?:\ ?[$€£¥￥\#]|[+(]|-(?!\w)|星)?
     (?:(?P<when>\ (?:eht\ )?(?i:{_backwards(_WORDS_BEFORE)})\b|午[上中下]|上[早晚]|晨凌)
       |\ [a-z]{{1,20}}+[A-Z](?=\ [A-Za-z,])){{0,3}}""",
     re.VERBOSE,
 )
 _HAN_ADDRESS = re.compile(r"号|[路街巷弄条]|胡同|[层楼室座栋]|单元")
-_HAN_RUN = re.compile(rf"(?:(?![是在为])[{_HAN}A-Za-z\d]){{0,30}}+")
+_HAN_RUN = re.compile(rf"(?>(?:(?![是在为])[{_HAN}A-Za-z\d]){{0,30}})")
 _STREET = re.compile(rf" (?:{_STREETS})\b", re.I)
 _LOCALITY = re.compile(
     rf"(?:, {_CAPITALIZED}(?:(?: of)? (?:{_CAPITALIZED}|\d{{1,6}}[A-Z]{{0,2}}\b(?![.,:-]\d))){{0,4}}){{0,4}}"
@@ -110,7 +110,7 @@ _NEXT_WORD = re.compile(r" [a-z]{2,20}\b")
 
 # Context is whole words, so that it never shows half of a neighbouring number.
 _LETTER = rf"(?:[^\s,;.!?{{}}\[\]，。；！？、|…{_HAN}]|(?<=\w)[.,](?=\w))"
-_WORD = rf"{_LETTER}{{1,30}}+(?!{_LETTER})"
+_WORD = rf"(?>{_LETTER}{{1,30}})(?!{_LETTER})"
 _JSON_KEY_BACKWARDS = r'["\[ ]{0,3}:"[\w -]{1,40}+(?=")'
 _LEFT_CONTEXT = {
     wide: re.compile(rf"{_JSON_KEY_BACKWARDS}|[ ：:]?[{_HAN}]{{1,{han}}}|(?: {{0,2}}{_WORD}){{0,{words}}}")

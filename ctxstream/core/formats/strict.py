@@ -18,7 +18,7 @@ _AFTER_RESULTS = "(Noted.)"
 _VALID_ID = re.compile(r"[A-Za-z0-9]{9}").fullmatch
 # An image waits in the text between two of these bytes, which encoded JSON never holds.
 _IMAGE = b"\x01"
-_CONTENT = re.compile(rb'"content":"((?:[^"\\\x01]++|\\.|\x01[^\x01]*+\x01)*+)"')
+_CONTENT = re.compile(rb'"content":"((?>(?:[^"\\\x01]++|\\.|\x01[^\x01]*+\x01)*))"')
 
 
 class Strict(Alternating):

@@ -32,8 +32,8 @@ class Intent(NamedTuple):
 SMALL_TALK = Intent(Need.NONE)
 
 # Every pattern reads lower-case text.
-_SENTENCE = re.compile(r"[^.!?。！？\n]++(?:\.(?=\w)[^.!?。！？\n]++)*+[.!?。！？]*+")
-_LEAD_IN = r"\W*+(?:(?:and|but|so|also|now|then|ok|okay|hey|hi|btw|please|pls|just|sorry|wait)\b\W*+)*+"
+_SENTENCE = re.compile(r"[^.!?。！？\n]++(?>(?:\.(?=\w)[^.!?。！？\n]++)*)[.!?。！？]*+")
+_LEAD_IN = r"\W*+(?>(?:(?:and|but|so|also|now|then|ok|okay|hey|hi|btw|please|pls|just|sorry|wait)\b\W*+)*)"
 _REQUEST = (
     r"(?:tell|remind|give|show|help|send|get) (?:me|us)|list|name|describe|explain|summari[sz]e|recap|repeat|quote|"
     r"recall|recommend|suggest|find|look up|search|check(?! out| it| this)|confirm|"

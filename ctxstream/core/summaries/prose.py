@@ -26,11 +26,11 @@ _ROLES = {name: role for names in (_ENGLISH_ROLES, _CHINESE_ROLES) for role, nam
 _LABELLED = re.compile(rf"({'|'.join(_ROLES)})(?: [\w.-]{{1,32}})?(?:: |：)")
 _NOT_IN_NAME = re.compile(r"[^\w.-]")
 
-LIST_MARK = re.compile(r"\s*+(?:[#*•-]++\s*+)*+(?:[(（]?\d\d?(?:[.)]\**(?:\s++|(?=[^\x00-\x7f]))|[、）]))?")
+LIST_MARK = re.compile(r"\s*+(?>(?:[#*•-]++\s*+)*)(?:[(（]?\d\d?(?:[.)]\**(?:\s++|(?=[^\x00-\x7f]))|[、）]))?")
 # A full stop ends a sentence unless it is inside a number or a name, or follows an abbreviation.
 _SENTENCE = re.compile(
-    r"(?:[^.!?。！？\n]++|[.!?](?=[A-Za-z\d,])|(?<=\b[A-Z])\.|(?<=\b[DMS][rst])\.|(?<=\b(?:Mrs|Ave|Apt))\."
-    r"|\.(?= [a-z]|(?<=\b[A-Z][a-z]\.) \d|(?<=\b[A-Z][a-z]{2}\.) \d))++[.!?。！？]*+[\"”’)）*]*+|[.!?。！？]++"
+    r"(?>(?:[^.!?。！？\n]++|[.!?](?=[A-Za-z\d,])|(?<=\b[A-Z])\.|(?<=\b[DMS][rst])\.|(?<=\b(?:Mrs|Ave|Apt))\."
+    r"|\.(?= [a-z]|(?<=\b[A-Z][a-z]\.) \d|(?<=\b[A-Z][a-z]{2}\.) \d))+)[.!?。！？]*+[\"”’)）*]*+|[.!?。！？]++"
 )
 _HAN = re.compile("[一-鿿]")
 _KANA = re.compile("[ぁ-ヿ]")

@@ -28,7 +28,7 @@ _FACT_BLOCK = re.compile(
     r"<facts>.*?(?:</facts>|\Z)|(?:^\W{0,4}facts\W{0,8}?)?\[\s*+\{\s*+\"key\".*?(?:\}\s*+\]|\Z)", re.S | re.I | re.M
 )
 _WRAPPING = re.compile(r"^```\w*$|</?(?:previous_summary|summary|message|known_keys)\b[^<>\n]{0,100}>", re.M)
-_OBJECT = re.compile(r'\{(?:[^{}"]|"(?:[^"\\]|\\.)*+")*+\}')
+_OBJECT = re.compile(r'\{(?>(?:[^{}"]|"(?>(?:[^"\\]|\\.)*)")*)\}')
 _IMPORTANT = re.compile(r"<important>([^<]*)", re.I)
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
 _NO_VALUE = frozenset({"", "unknown", "none", "null", "n/a", "未知", "无"})
