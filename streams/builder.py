@@ -67,8 +67,9 @@ class Built(NamedTuple):
     policy: NamedPolicy
 
 
-def policy_for(conversation: Conversation, policies: TenantPolicies) -> NamedPolicy:
-    return policies.choose(conversation.policy, conversation.user or conversation.id)
+def policy_for(conversation: Conversation, policies: TenantPolicies, user: str | None = None) -> NamedPolicy:
+    """`user` stands in while the conversation has none."""
+    return policies.choose(conversation.policy, conversation.user or user or conversation.id)
 
 
 class Builder:
@@ -90,11 +91,7 @@ class Builder:
             raise InvalidInput("no such policy", field="policy")
         if not conversation.message_count and not options.input:
             raise NotFound("the conversation has no messages; append some, or pass `input`")
-        named = (
-            policies.named(options.policy)
-            if options.policy
-            else policies.choose(conversation.policy, user or conversation.id)
-        )
+        named = policies.named(options.policy) if options.policy else policy_for(conversation, policies, options.user)
         policy = named.policy
 
         memory = None

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import islice, takewhile
+from itertools import islice
 
 from ctxstream.models.errors import Unavailable
 from ctxstream.models.events import ConversationErased
@@ -86,13 +86,13 @@ class Tenure:
     def take_postponed(self, backlogged: set[int]) -> list[Build]:
         if self.contexts_in_flight > CONTEXTS_IN_FLIGHT:
             return []
-        taken = []
+        taken, now = [], time.monotonic()
         for number, partition in self.partitions.items():
-            if partition.postponed:
-                cutoff = time.monotonic() - POSTPONE_SECONDS * (number in backlogged)
-                due = takewhile(cutoff.__ge__, (owed.since for owed in partition.postponed.values()))
-                count = sum(1 for _ in islice(due, POSTPONED_PER_FLUSH))
-                taken += [partition.postponed.pop(name) for name in list(islice(partition.postponed, count))]
+            cutoff = now - POSTPONE_SECONDS if number in backlogged else now
+            for owed in list(islice(partition.postponed.values(), POSTPONED_PER_FLUSH)):
+                if owed.since > cutoff:
+                    break
+                taken.append(partition.postponed.pop(owed.name))
         return taken
 
     def note_published(self) -> set[int]:

@@ -44,7 +44,6 @@ class Forwarder:
         self.owner: Owner | None = None  # None on a worker that only summarizes.
         self._services = services
         self._url = url
-        self._owners: dict[int, str | None] = {}
         self.rows: dict[int, PartitionRow] = {}  # Up to two seconds old.
         self._stale = asyncio.Event()
         self._calls: dict[asyncio.Timeout, tuple[int, str]] = {}
@@ -83,10 +82,9 @@ class Forwarder:
             self._stale.clear()
             with suppress(Unavailable):
                 self.rows = {row.number: row for row in await self._services.database.run(read_partitions)}
-                self._owners = {number: row.owner for number, row in self.rows.items()}
             # A frozen owner never answers, so a call to it ends when its partition moves.
             for timeout, (partition, url) in self._calls.items():
-                if self._owners.get(partition) != url and not timeout.expired():
+                if self._owner_url(partition) != url and not timeout.expired():
                     timeout.reschedule(0)
             with suppress(TimeoutError):
                 async with asyncio.timeout(2):
@@ -97,7 +95,7 @@ class Forwarder:
 
     async def _forward(self, call: Call, conversation: str, remote: Remote) -> bytes:
         partition = self._services.locate(call.scope.tenant, conversation)
-        if not (base := self._owners.get(partition)) or base == self._url:
+        if not (base := self._owner_url(partition)) or base == self._url:
             raise _NotTaken("no worker owns the conversation at present", retry_after=1)
         path = "/".join(quote(segment, safe="") for segment in (conversation, *remote.segments))
         url = URL(f"{base}/v1/conversations/{path}", encoded=True)
@@ -121,6 +119,9 @@ class Forwarder:
         if response.ok:
             return body
         raise _as_error(response, body)
+
+    def _owner_url(self, partition: int) -> str | None:
+        return row.owner if (row := self.rows.get(partition)) else None
 
     def _note(self, change: Change) -> None:
         if change.kind in ("owners", "everything"):
