@@ -82,6 +82,10 @@ class Policy(Section, frozen=True):
         return self.mode in ("auto", "hybrid", "summary", "layered")
 
     @property
+    def recalls(self) -> bool:
+        return self.recall.enabled and self.mode in ("auto", "hybrid")
+
+    @property
     def takes_snapshots(self) -> bool:
         return self.snapshot and self.mode in ("rolling", "rag")
 

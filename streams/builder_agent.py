@@ -88,4 +88,4 @@ def _record_value(tenant: str, context: bytes) -> bytes:
         fields = msgspec.json.decode(context)
         fields.pop("system", None)
         context = encode(fields | {"messages": None, "href": f"/v1/contexts/{fields['id']}"})
-    return b'{"v":1,"tenant":"%b",%b' % (tenant.encode(), context[1:])
+    return b'{"v":1,"tenant":"%b",' % tenant.encode() + memoryview(context)[1:]

@@ -158,7 +158,7 @@ class Flush:
                     conversation.review_asked_until = self.now + int(delay * 500)
                     effects.jobs.append(Job(conversation.key, "review", *job, 0, named.name, named.version, delay))
             if effects.summaries:
-                self.services.retriever.before_shedding(conversation)
+                self.services.retriever.before_shedding(conversation, named.policy, backlogged=backlogged)
             if effects.head_changed and not conversation.pins:
                 conversation.window.shed(named.policy)
 
@@ -166,7 +166,7 @@ class Flush:
         """Whether the event changed the conversation."""
         effects = self.opened[name]
         conversation = effects.conversation
-        version, rewrites = conversation.version, conversation.progress.rewrites
+        version = conversation.version
         try:
             entry = fold.apply(incoming, effects)
         except CtxstreamError as error:
@@ -177,9 +177,8 @@ class Flush:
             return False
         except Exception as error:
             raise Poison(record) from error
-        if rewrites is not conversation.progress.rewrites:
-            self.services.retriever.forget(conversation.key)
         if isinstance(incoming.event, ConversationErased):
+            self.services.retriever.forget(conversation.key)
             self.rejected[:] = [each for each in self.rejected if each.conversation != conversation.key]
             self.publications[:] = [each for each in self.publications if each.owed.name != name or not each.context]
             self.publications.append(Publication(Build(name, partition=record.partition, offset=record.offset), None))

@@ -164,9 +164,9 @@ class Retriever:
             self._profiles.cache.clear()
             self._libraries.clear()
 
-    def before_shedding(self, conversation: Conversation) -> None:
-        """Indexes summarized messages while they are in memory, which spares reading them back."""
-        self._histories.keep_up(conversation)
+    def before_shedding(self, conversation: Conversation, policy: Policy, *, backlogged: bool) -> None:
+        """Indexes summarized messages while they are in memory, so that no question waits to have them read back."""
+        self._histories.keep_up(conversation, start=policy.recalls and not backlogged)
 
     def forget(self, key: UUID) -> None:
         self._histories.cache.drop(key)

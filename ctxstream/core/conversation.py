@@ -34,8 +34,12 @@ class Progress(Struct, array_like=True):
             rewrites[:2] = [(rewrites[1][0], rewrites[0][1])]
         self.rewrites = tuple(rewrites)
 
+    def first_rewritten(self, version: int) -> int | None:
+        """The lowest seq that was edited or retracted after `version`; 0 after an erasure."""
+        return next((seq for at, seq in self.rewrites if at > version), None)
+
     def rewritten_since(self, version: int, through: int) -> bool:
-        return any(at > version and seq <= through for at, seq in self.rewrites)
+        return (seq := self.first_rewritten(version)) is not None and seq <= through
 
 
 class Head(Struct, array_like=True):

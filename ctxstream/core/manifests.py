@@ -39,7 +39,7 @@ def describe(prompt: Prompt, policy: NamedPolicy, options: ContextOptions) -> tu
         tuple(blobs),
         tuple([fact.id for fact in used.core_facts]),
         tuple([fact.id for fact in used.relevant_facts]),
-        zlib.compress(pack(spans), 1, -9) if spans else b"",
+        _deflated(pack(spans)) if spans else b"",
         used.recall_first,
         tuple([chunk.id for chunk in used.chunks]),
         used.documents_searched,
@@ -62,12 +62,13 @@ def restore_options(manifest: Manifest, blobs: dict[str, bytes]) -> ContextOptio
 
 
 def context_json(context_id: str, conversation: str, version: int, payload: bytes) -> bytes:
-    return b'{"id":"%b","conversation":%b,"version":%d,%b}' % (
-        context_id.encode(),
-        encode(conversation),
-        version,
-        payload,
-    )
+    head = b'{"id":"%b","conversation":%b,"version":%d,' % (context_id.encode(), encode(conversation), version)
+    return b"".join((head, payload, b"}"))
+
+
+def _deflated(data: bytes) -> bytes:
+    compressor = zlib.compressobj(1, wbits=-9, memLevel=2)  # Setting up the default memory takes longer than the work.
+    return compressor.compress(data) + compressor.flush()
 
 
 def _split_options(options: ContextOptions) -> tuple[bytes, dict[str, bytes]]:

@@ -106,7 +106,7 @@ async def _append_here(call: Call, conversation: str, request: AppendRequest, ow
         raise type(cause)(f"{cause.detail} (the messages were stored)", field=cause.field) from None
     if outcome.context is None:
         return b'{"version":%d}' % outcome.version
-    return b'{"version":%d,"context":%b}' % (outcome.version, outcome.context)
+    return b"".join((b'{"version":%d,"context":' % outcome.version, outcome.context, b"}"))
 
 
 async def _events(call: Call, conversation: str, request: AppendRequest) -> list[MessagesAppended]:

@@ -1,4 +1,4 @@
-"""Conversations' indexes. Each notes the version that it was built at, so that any later edit shows it to be stale."""
+"""Conversations' indexes. Each notes the version that it was built at, so a later edit shows which part is stale."""
 
 import asyncio
 from bisect import bisect_right
@@ -45,8 +45,8 @@ class Histories:
     def is_crowded_out(self, conversation: Conversation) -> bool:
         return self.cache.nearly_full and conversation.key not in self.cache
 
-    def keep_up(self, conversation: Conversation) -> None:
-        if conversation.key in self.cache:
+    def keep_up(self, conversation: Conversation, *, start: bool) -> None:
+        if conversation.key in self.cache or (start and not self.cache.nearly_full):
             self.peek(conversation)
 
     async def current(self, conversation: Conversation) -> History:
@@ -72,8 +72,10 @@ class Histories:
 
     def _valid(self, key: UUID, version: int, progress: Progress) -> History:
         history = self.cache.get(key)
-        if not history or history.version > version or progress.rewritten_since(history.version, history.through):
+        if not history or history.version > version:
             return _EMPTY
+        if (seq := progress.first_rewritten(history.version)) is not None and seq <= history.through:
+            self.cache.put(key, history := history.before(seq, version) if seq else _EMPTY)
         return history
 
 

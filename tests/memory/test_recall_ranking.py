@@ -9,6 +9,7 @@ from ctxstream.core.search.history import History, quote
 from ctxstream.core.search.intent import Need, read
 from ctxstream.core.search.periods import DAY, period
 from ctxstream.core.search.recall import recall
+from ctxstream.core.search.terms import terms
 from tests.memory.chats import assistant, padding, user
 
 
@@ -51,6 +52,24 @@ def test_a_question_about_the_past_gets_its_message_first_and_small_talk_nothing
     assert found.first and found.quotes[0].seq == 41
     assert ask(messages, "What is the capital of Peru?").quotes == ()
     assert ask(messages, "thanks!").quotes == ()
+
+
+def test_a_long_remark_with_an_id_recalls_only_if_the_id_has_come_up():
+    story = "The courier left the brass lamp beside the greenhouse door, where the rain soaked its linen shade " * 2
+    messages = [user(story + "under order 48213."), *padding(40)]
+    assert ask(messages, story + "as order 48213.").quotes[0].seq == 1
+    assert ask(messages, story + "as order 77120.").quotes == ()
+
+
+@given(st.lists(st.sampled_from(["", "red kayak", "blue tent pole", "kayak paddle " * 200]), max_size=12), st.data())
+def test_an_index_cut_back_for_an_edit_equals_a_fresh_one(texts, data):
+    entries, seq = entries_of(map(user, texts)), data.draw(st.integers(1, len(texts) + 1))
+    whole = History().extended(entries, len(texts), 1)
+    again = whole.before(seq, 2).extended(entries[seq - 1 :], len(texts), 1)
+    query = dict.fromkeys(terms("kayak tent"), 1.0)
+    assert (again.sources, again.edges, again.text_bytes) == (whole.sources, whole.edges, whole.text_bytes)
+    assert (again.columns.tolist(), again.priors.tolist()) == (whole.columns.tolist(), whole.priors.tolist())
+    assert again.index.search(query).scores == pytest.approx(whole.index.search(query).scores)
 
 
 def test_a_remark_gets_a_few_strong_hits():

@@ -40,6 +40,13 @@ def shrink_to_fit(dialect: Dialect, room: int, attempt: Callable[[int], tuple[T,
 def fit_summary(
     dialect: Dialect, summary: Summary, shown: Collection[int], room: int, *, snapshot: bool, text_only: bool = False
 ) -> tuple[SummaryFit | None, Segment]:
+    keys = [] if snapshot else [quote.text for quote in texts.key_messages(summary, shown)]
+
+    def shown_as(fit: SummaryFit) -> tuple[SummaryFit | None, Segment]:
+        if fit == SummaryFit(0, 0, 0):
+            return None, NOTHING
+        return fit, dialect.note(texts.summary_text(summary, fit, shown, snapshot=snapshot))
+
     def attempt(allowance: int) -> tuple[SummaryFit | None, Segment]:
         left, text = allowance - frame_tokens("summary"), summary.text
         if left <= 0:
@@ -53,12 +60,15 @@ def fit_summary(
             fit = SummaryFit(len(text), 0, 0)
         else:
             values, left = _leading(texts.VALUES_HEADING, [quote.text for quote in summary.values], left - tokens)
-            quoted = [] if snapshot else [quote.text for quote in texts.key_messages(summary, shown)]
-            fit = SummaryFit(len(text), values, _leading(texts.KEY_MESSAGES_HEADING, quoted, left)[0])
-        if fit == SummaryFit(0, 0, 0):
-            return None, NOTHING
-        return fit, dialect.note(texts.summary_text(summary, fit, shown, snapshot=snapshot))
+            fit = SummaryFit(len(text), values, _leading(texts.KEY_MESSAGES_HEADING, keys, left)[0])
+        return shown_as(fit)
 
+    # Mostly all of it fits, and one count shows that.
+    if (
+        not text_only
+        and (whole := shown_as(SummaryFit(len(summary.text), len(summary.values), len(keys))))[1].tokens <= room
+    ):
+        return whole
     return shrink_to_fit(dialect, room, attempt)
 
 

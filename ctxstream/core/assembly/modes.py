@@ -13,7 +13,6 @@ _FULL_TOKENS = 1000
 _ROLLING_SHARE = 0.6
 _SURELY_FITS = 0.9
 
-RECALLING = ("auto", "hybrid")
 _WITH_FACTS = ("auto", "hybrid", "layered")
 _WITH_DOCUMENTS = ("auto", "hybrid", "rag")
 
@@ -42,7 +41,7 @@ def wants(window: Window, policy: Policy, options: ContextOptions) -> Wants:
         query,
         policy.facts.enabled and mode in _WITH_FACTS,
         mode in _WITH_DOCUMENTS if documents is None else documents,
-        _first_verbatim(window, policy, options, budget - given) if policy.recall.enabled and mode in RECALLING else 0,
+        _first_verbatim(window, policy, options, budget - given) if policy.recalls else 0,
         budget,
         not options.input and _ends_with_a_reply(window),
     )

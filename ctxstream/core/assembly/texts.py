@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from datetime import date
 from functools import lru_cache
+from operator import attrgetter
 
 from ctxstream.core.entry import Entry
 from ctxstream.core.fence import closing, defuse, fenced, opening
@@ -21,6 +22,7 @@ KEY_MESSAGES_HEADING = "Key messages:"
 _DAY = 86_400_000
 _EPOCH = date(1970, 1, 1).toordinal()
 _LONGEST_ID = 12
+_PLACE = attrgetter("seq", "start")
 
 Excerpts = Sequence[tuple[int, int, int]]
 
@@ -57,8 +59,10 @@ def as_quote(entry: Entry) -> Recalled:
 
 
 def quote_label(quote: Recalled) -> str:
-    reference = quote.id if 0 < len(quote.id) <= _LONGEST_ID else f"#{quote.seq}"
-    return defuse(one_line(f"{quote.speaker[:64]} {reference}").lstrip("/ ")) + ":\n"
+    by_id = 0 < len(quote.id) <= _LONGEST_ID
+    label = f"{quote.speaker[:64]} {quote.id}" if by_id else f"{quote.speaker[:64]} #{quote.seq}"
+    harmless = quote.speaker.isalnum() and (not by_id or quote.id.isalnum())
+    return (label if harmless else defuse(one_line(label).lstrip("/ "))) + ":\n"
 
 
 @lru_cache(maxsize=4096)
@@ -71,7 +75,7 @@ def day_of(quote: Recalled) -> int:
 
 
 def in_time_order(quotes: Iterable[Recalled]) -> list[Recalled]:
-    return sorted(quotes, key=lambda quote: (quote.seq, quote.start))
+    return sorted(quotes, key=_PLACE)
 
 
 def quotes_text(tag: str, quotes: Sequence[Recalled]) -> str:

@@ -66,7 +66,7 @@ class Dialect:
 
     def finish(self, system: Segment, stable: list[Segment], changing: list[Segment], marks: int) -> list[Any]:
         """The bytes of the `messages` member, and of `system` where that stands apart."""
-        return [b'"messages":[', b",".join([each.data for each in (system, *stable, *changing) if each.data]), b"]"]
+        return [b'"messages":[', *self.glued((system, *stable, *changing)), b"]"]
 
     def note(self, text: str, tokens: int | None = None) -> Segment:
         """Text of ours, in the user's role, so that what it quotes has no more authority than the user."""

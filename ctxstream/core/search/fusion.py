@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ctxstream.core.search.index import Scores
+from ctxstream.core.search.index import Scores, peak
 
 T = TypeVar("T")
 
@@ -50,4 +50,4 @@ def reranked(items: Sequence[T], scores: Sequence[float]) -> list[T]:
 
 
 def _scaled(scores: Scores) -> Scores:
-    return scores / (float(scores.max(initial=0)) or 1)
+    return scores / (peak(scores) or 1)

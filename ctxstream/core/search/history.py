@@ -1,9 +1,8 @@
 """A conversation's messages, indexed for recall."""
 
 import re
-from bisect import bisect_left
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from math import sqrt
 from typing import Self
@@ -27,7 +26,7 @@ _CHEAP_TOKENS = 64
 _LENGTH_SHARE = 0.6
 _BYTES_PER_MESSAGE = 400
 
-_FIRST_PERSON = re.compile(r"\b(?:I|i|[Mm]y|[Ww]e|[Oo]ur)\b")
+_FIRST_PERSON = re.compile(r"[IiMmWwOo](?<!\w.)(?:(?<=[Ii])|(?<=[Mm])y|(?<=[Ww])e|(?<=[Oo])ur)\b")  # I, my, we, our.
 _TIME_TERMS = frozenset(
     terms(
         "yesterday today tonight tomorrow last next recently since week weekend month year monday tuesday wednesday "
@@ -71,9 +70,22 @@ class History:
     def weight(self) -> int:
         return 1000 + self.index.weight + self.text_bytes + _BYTES_PER_MESSAGE * len(self.sources)
 
-    def position(self, seq: int) -> int:
-        """How many sources come before this seq."""
-        return bisect_left(self.sources, seq, key=lambda source: source.seq)
+    def before(self, seq: int, version: int) -> Self:
+        """What still holds at `version`, by which the message `seq` and perhaps later ones have changed."""
+        size = int(self.columns[0].searchsorted(seq))
+        if size == len(self.sources):
+            return replace(self, through=seq - 1, version=version)
+        return type(self)(
+            seq - 1,
+            version,
+            self.sources[:size],
+            self.edges[:size],
+            self.index.first(int(self.columns[1, size])),
+            self.speakers,
+            self.columns[:, :size],
+            self.priors[:size],
+            self.text_bytes - _text_bytes(self.sources[size:]),
+        )
 
     def extended(self, entries: Iterable[Entry], through: int, version: int) -> Self:
         sources, edges, rows, priors = [], [], [], []
@@ -101,8 +113,12 @@ class History:
             speakers,
             np.concatenate((self.columns, np.array(rows, np.int64).reshape(-1, 6).T), axis=1),
             np.concatenate((self.priors, priors)),
-            self.text_bytes + sum(source.text.__sizeof__() for source in sources),
+            self.text_bytes + _text_bytes(sources),
         )
+
+
+def _text_bytes(sources: Iterable[Recalled]) -> int:
+    return sum(source.text.__sizeof__() for source in sources)
 
 
 def _prior(text: str, tokens: int) -> float:

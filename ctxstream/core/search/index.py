@@ -1,6 +1,7 @@
 """The inverted index and BM25 ranking that messages, facts and documents share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
 from itertools import chain
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ _TERM_SHIFT = _SLOT_BITS + _FREQUENCY_BITS
 _TERM_MASK = (1 << 35) - 1
 _SLOT_MASK = (1 << _SLOT_BITS) - 1
 _MAX_FREQUENCY = (1 << _FREQUENCY_BITS) - 1
-_LAST_OF_TERM = (1 << _TERM_SHIFT) - 1
+_ENDS_OF_TERM = np.array([[0], [(1 << _TERM_SHIFT) - 1]])
 _SMALL_RUN = 8192
 _RUN_RATIO = 8
 
@@ -65,38 +66,53 @@ class Index:
             run.sort(kind="stable")
         return Index(self._length_share, (*runs, run), np.concatenate((self._lengths, lengths)))
 
+    def first(self, size: int) -> "Index":
+        """Without its later items."""
+        runs = (run[run & _SLOT_MASK << _FREQUENCY_BITS < size << _FREQUENCY_BITS] for run in self._runs)
+        return Index(self._length_share, tuple(filter(len, runs)), self._lengths[:size])
+
+    def holds_any(self, terms: Iterable[int]) -> bool:
+        edges = _edges(terms)
+        return any(np.diff(run.searchsorted(edges), axis=0).any() for run in self._runs)
+
     def search(self, query: Query, implied: Query | None = None) -> Matches:
         """`implied` holds further terms, which add to scores but not to the ideal."""
         asked = len(query)
         query = {**query, **implied} if implied else query
         size = len(self._lengths)
-        if not query or not size:
+        if not query or not self._runs:
             return Matches(np.zeros(size), 1.0)
-        edges = np.array([(term & _TERM_MASK) << _TERM_SHIFT for term in query])
         # All terms at once: a Python loop over them would cost more than the search.
-        found = [
-            (run, starts := run.searchsorted(edges), run.searchsorted(edges | _LAST_OF_TERM) - starts)
-            for run in self._runs
-        ]
-        counts = sum(lengths for _, _, lengths in found)
-        weights = np.array(list(query.values())) * np.log((size + 1) / (counts + 0.5))
-        postings = np.concatenate([_ranges(*each) for each in found])
-        if not len(postings):
-            return Matches(np.zeros(size), 1.0)
+        edges = _edges(query)
+        found = [(run, (at := run.searchsorted(edges))[0], at[1] - at[0]) for run in self._runs]
+        counts = reduce(np.add, [lengths for _, _, lengths in found])
+        weights = np.log((size + 1) / (counts + 0.5)) * list(query.values())
+        scores = reduce(np.add, [self._scores(_ranges(*each), weights.repeat(each[2])) for each in found])
+        return Matches(scores * (_SATURATION + 1), sum(weights.tolist()[:asked]) or 1.0)
+
+    def _scores(self, postings: Postings, weights: Scores) -> Scores:
         slots = postings >> _FREQUENCY_BITS & _SLOT_MASK
-        frequency = postings & _MAX_FREQUENCY
-        by_posting = np.concatenate([weights.repeat(lengths) for _, _, lengths in found])
-        gains = by_posting * (_SATURATION + 1) * frequency / (frequency + self._damping[slots])
-        return Matches(
-            np.bincount(slots, gains, size).astype(np.float64, copy=False), float(weights[:asked].sum()) or 1.0
-        )
+        frequency = (postings & _MAX_FREQUENCY).astype(np.float64)
+        gains = weights * frequency / (frequency + self._damping.take(slots))
+        return np.bincount(slots, gains, len(self._lengths))  # type: ignore[return-value]
+
+
+def _edges(terms: Iterable[int]) -> Postings:
+    """Two rows: the least and the greatest posting that each term can have."""
+    edges: Postings = (np.fromiter(terms, np.int64) & _TERM_MASK) << _TERM_SHIFT | _ENDS_OF_TERM
+    return edges
 
 
 def _ranges(run: Postings, starts: Slots, lengths: Slots) -> Postings:
     """`run[start : start + length]` for each pair, joined."""
     ends = lengths.cumsum()
     positions: Slots = (starts + lengths - ends).repeat(lengths) + np.arange(ends[-1])
-    return run[positions]
+    return run.take(positions)
+
+
+def peak(scores: Scores) -> float:
+    """A third of the time of `max`, which tells on arrays this small."""
+    return float(scores[scores.argmax()]) if len(scores) else 0.0
 
 
 def best(scores: Scores, limit: int, floor: float = 0.0) -> Slots:

@@ -2,6 +2,7 @@
 
 import re
 from enum import IntEnum
+from itertools import filterfalse
 from typing import NamedTuple
 
 from ctxstream.core.importance import is_filler
@@ -22,6 +23,7 @@ class Intent(NamedTuple):
     need: Need
     text: str = ""  # What was read of the input; empty for small talk.
     asked: str = ""  # Its questions and requests, in lower case.
+    names: str = ""  # The ids in a long remark, which leans on the past only if one of them has come up before.
 
     @property
     def in_passing(self) -> bool:
@@ -62,13 +64,16 @@ _SAID = (
 )
 _SAY = r"(?:say|tell|mention|ask|give|share|send|write|list|suggest|recommend|provide|discuss|talk|agree|decide)\b"
 _RECOLLECTS = re.compile(
-    rf"\b(?:(?<!since )(?<!like )(?<!have )(?:i|we|you)(?:'ve|'d| have| had)? (?:\w+ly |just |once |already )?{_SAID}"
+    rf"\W(?=[cdgimortwy])(?:(?<!since )(?<!like )(?<!have )"
+    rf"(?:i|we|you)(?:'ve|'d| have| had)? (?:\w+ly |just |once |already )?{_SAID}"
     rf"|did (?:i|we|you) (?:\w+ )?{_SAY}|remind (?:me|us)\b(?! to\b)"
     r"|(?:do|can|could|don't|if) (?:you|u) (?:\w+ )?re(?:member|call)\b"
     r"|remember (?:wh|how|the|my|our)(?=[^.!]*\?)|i forg[eo]t|(?:can't|cannot|don't) re(?:member|call)"
     r"|my memory|(?:go|going|come|get) back to (?:the|our|my|that|what)"
     r"|(?<!since )(?:our|the) (?:last|previous|earlier|first) (?:chat|conversation|discussion|session|message))"
-    r"|之前|先前|刚才|刚刚|上次|上回|前面|早先|当时|那天|来着|记得|忘了|[说提聊讲问]过|提到|[说荐]的那|回顾"
+)
+_CHINESE_RECOLLECTS = re.compile(
+    r"之前|先前|刚才|刚刚|上次|上回|前面|早先|当时|那天|来着|记得|忘了|[说提聊讲问]过|提到|[说荐]的那|回顾"
 )
 _LOOKS_BACK = re.compile(
     r"\b(?:earlier|previous(?:ly)?|before|again|last time|so far|ago|the other day)\b|以前|最初|一开始"
@@ -97,6 +102,7 @@ _IDENTIFIER = re.compile(r"[0-9](?:[0-9]{4}|(?<=[a-z#-][0-9])[0-9]{2})")
 _SEEKS_ADVICE = re.compile(r"suggest|recommend|\btips\b|advice|\bideas\b")
 _CLAUSE = re.compile(r"\b(?:i|we|you|it|that|this|is|are|was)\b|[.!。！我你]")
 _LONGEST_FRAGMENT = 60
+_LONG_REMARK = 160
 
 
 def read(text: str) -> Intent:
@@ -106,9 +112,9 @@ def read(text: str) -> Intent:
     lower = text.lower().replace("’", "'")
     questions = [sentence for sentence in _SENTENCE.findall(lower) if _asks(sentence)]
     if not questions:
-        return Intent(_need_of_remark(lower), text)
+        return _remark(text, lower)
     asked = " ".join(questions)
-    if _RECOLLECTS.search(lower):
+    if _RECOLLECTS.search(f" {lower}") or (not lower.isascii() and _CHINESE_RECOLLECTS.search(lower)):
         return Intent(Need.PAST, text, asked)
     if _SEEKS_ADVICE.search(asked):
         return Intent(Need.QUESTION, text, lower)  # Good advice rests on what is known of the asker's situation.
@@ -144,11 +150,15 @@ def _asks(sentence: str) -> bool:
     return bool(_OPENS_QUESTION.match(sentence) or (not sentence.endswith(".") and _UNMARKED_QUESTION.match(sentence)))
 
 
-def _need_of_remark(lower: str) -> Need:
+def _remark(text: str, lower: str) -> Intent:
     if _CITES.search(f" {lower}") or (not lower.isascii() and _CHINESE_CITES.search(lower)):
-        return Need.PERSONAL
-    is_search_phrase = len(lower) <= _LONGEST_FRAGMENT and not _CLAUSE.search(lower)
-    return Need.MENTION if is_search_phrase or _IDENTIFIER.search(lower) else Need.NONE
+        return Intent(Need.PERSONAL, text)
+    if len(lower) <= _LONGEST_FRAGMENT and not _CLAUSE.search(lower):
+        return Intent(Need.MENTION, text)  # A search phrase.
+    if not _IDENTIFIER.search(lower):
+        return Intent(Need.NONE, text)
+    words = lower.split() if len(lower) >= _LONG_REMARK else ()
+    return Intent(Need.MENTION, text, names=" ".join(filter(_IDENTIFIER.search, filterfalse(str.isalpha, words))))
 
 
 def _need(question: str, aside: bool) -> Need:

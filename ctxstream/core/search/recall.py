@@ -8,7 +8,7 @@ import numpy as np
 
 from ctxstream.core.search.fusion import Similar, fuse, semantic
 from ctxstream.core.search.history import History, quote
-from ctxstream.core.search.index import Scores, best
+from ctxstream.core.search.index import Scores, best, peak
 from ctxstream.core.search.intent import Intent, Need
 from ctxstream.core.search.periods import DAY, period
 from ctxstream.core.search.query import implied_by, query_for
@@ -62,21 +62,20 @@ def recall(
     history: History, intent: Intent, *, budget: int, live_from: int, before: int, similar: Similar | None = None
 ) -> Recall:
     """Messages from `live_from` on are in the prompt unless recall displaces them; the input starts at `before`."""
-    size = history.position(before)
-    live = min(history.position(live_from), size)
-    if not live:
+    seqs = history.columns[0]
+    live, size = seqs.searchsorted((min(live_from, before), before)).tolist()
+    if not live or (intent.names and similar is None and not history.index.holds_any(terms(intent.names))):
         return Recall()
-    seqs, first_passages = history.columns[:2]
     query = query_for(intent)
     named = _take_speakers(history, intent, query)
     by_passage, ideal = history.index.search(query, implied_by(intent, query))
-    lexical = by_passage if len(by_passage) == len(seqs) else np.maximum.reduceat(by_passage, first_passages)
+    lexical = by_passage if len(by_passage) == len(seqs) else np.maximum.reduceat(by_passage, history.columns[1])
     lexical = lexical[:size]
     meaning = None if similar is None else semantic(similar, seqs[:size])
 
     need = Need.PAST if named else intent.need
-    older = float(lexical[:live].max())
-    coverage = 1.0 if meaning is not None and meaning[:live].max() > _CLOSE_IN_MEANING else older / ideal
+    older = peak(lexical[:live])
+    coverage = 1.0 if meaning is not None and peak(meaning[:live]) > _CLOSE_IN_MEANING else older / ideal
     for_all, for_few = _COVERAGE[need]
     if coverage <= for_few:
         return Recall()
@@ -84,13 +83,13 @@ def recall(
     matched = fuse(lexical, meaning) ** 2
     scores = np.convolve(matched, _SPREAD)[_REACH : _REACH + size]
     allowance = min(int(budget * BUDGET_SHARE), MOST_TOKENS)
-    about_the_present = need < Need.PAST and older < 0.6 * lexical.max()
+    about_the_present = need < Need.PAST and older < 0.6 * peak(lexical)
     if coverage <= for_all or about_the_present or (intent.in_passing and not named):
         scores = scores[:live] * history.priors[:live]
-        chosen = best(scores, _FEW, 0.5 * max(scores.max(), matched.max() * 0.5)).tolist()
+        chosen = best(scores, _FEW, 0.5 * max(peak(scores), peak(matched) * 0.5)).tolist()
         return Recall(_quotes(history, chosen, by_passage, min(allowance // 4, _FEW_TOKENS), live, ()))
     scores = _weighed(history, intent, named, scores + _UNMATCHED * (need == Need.PAST))
-    floor = 0.0 if need == Need.PAST else 0.02 * scores.max()
+    floor = 0.0 if need == Need.PAST else 0.02 * peak(scores)
     chosen = best(scores, allowance // 16 + 1, floor).tolist()
     shares = _SHARES_OF_ASKED_REPLIES if _ASKS_ASSISTANT.search(intent.text.lower()) else _SHARES
     return Recall(_quotes(history, chosen, by_passage, allowance, live, shares), first=True)
@@ -120,7 +119,7 @@ def _weighed(history: History, intent: Intent, named: list[int], scores: Scores)
         within = (days >= asked[0] - 1) & (days <= asked[1] + 7)
         scores = scores + within * (scores + 0.1) + ((days >= asked[0]) & (days <= asked[1])) * 0.05
     if _ASKS_START.search(intent.asked):
-        scores[:4] += scores.max()
+        scores[:4] += peak(scores)
     if _ASKS_WHEN.search(intent.asked):
         scores = scores * (1 + 0.5 * dated)
     if len(named) == 1:

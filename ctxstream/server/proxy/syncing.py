@@ -12,7 +12,6 @@ import msgspec
 from msgspec.structs import replace
 from sqlalchemy import Connection
 
-from ctxstream.core.assembly.modes import RECALLING
 from ctxstream.core.conversation import Conversation
 from ctxstream.core.effects import Stored
 from ctxstream.core.entry import Entry
@@ -256,8 +255,7 @@ class _Turn:
         if not (request.offer_recall and leaves_out):
             return False
         policies = await self.call.worker.services.policies.get(state.tenant)
-        policy = policies.choose(request.policy or state.policy, state.user or request.user or state.id).policy
-        return policy.recall.enabled and policy.mode in RECALLING
+        return policies.choose(request.policy or state.policy, state.user or request.user or state.id).policy.recalls
 
     async def _append(self, batches: list[list[Message]], options: ContextOptions) -> bytes:
         for batch in batches:
