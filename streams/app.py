@@ -7,8 +7,10 @@ from typing import Any
 from ctxstream.streams.builder_agent import BuilderAgent
 from ctxstream.streams.failover import evict_dead_workers
 from ctxstream.streams.faust_internals import App, FetchSchema
+from ctxstream.streams.owner import Owner
 from ctxstream.streams.pipeline import Pipeline
 from ctxstream.streams.services import Services
+from ctxstream.streams.shortcut import Shortcut
 from ctxstream.streams.summarizer_agent import SummarizerAgent
 from ctxstream.streams.usage import WINDOW, Usage
 from ctxstream.streams.window_agent import WindowAgent
@@ -43,7 +45,7 @@ class Supervisor:
                 self.failure.set_exception(error)
 
 
-async def start_windows(services: Services, url: str, supervisor: Supervisor, usage: Usage) -> Pipeline:
+async def start_windows(services: Services, url: str, supervisor: Supervisor, usage: Usage) -> Owner:
     topics = services.topics
     app = App(topics.window_group, services.settings)
     pipeline = Pipeline(app, services, url)
@@ -51,7 +53,8 @@ async def start_windows(services: Services, url: str, supervisor: Supervisor, us
     # Postgres shares usage between workers, so this table's changelog is never written.
     app.Table("usage").using_window(WINDOW).table.data.data = usage.rows  # type: ignore[attr-defined]
     pipeline.observers.append(usage.note)
-    window, builder = WindowAgent(pipeline), BuilderAgent(pipeline)
+    shortcut = Shortcut(pipeline)
+    window, builder, owner = WindowAgent(pipeline, shortcut), BuilderAgent(pipeline), Owner(pipeline, shortcut)
     supervisor.add_agent(app, "window", app.topic(topics.events, schema=FetchSchema()), window.consume)
     supervisor.add_agent(app, "builder", pipeline.to_builder, builder.consume)
     await app.start()
@@ -64,8 +67,9 @@ async def start_windows(services: Services, url: str, supervisor: Supervisor, us
         pipeline.expire_replies(),
         window.write_changelog(),
         window.wake_summarizers(),
+        owner.convoy.run(),
     )
-    return pipeline
+    return owner
 
 
 async def start_summarizer(services: Services, supervisor: Supervisor) -> SummarizerAgent:

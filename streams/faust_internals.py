@@ -231,7 +231,8 @@ class IdempotentProducer(driver.Producer):
     _renewal: asyncio.Task[None] | None = None
 
     def _settings_extra(self) -> Mapping[str, Any]:
-        limits = {"max_request_size": LARGEST_RECORD, "max_batch_size": 256 * 1024}
+        # Large batches, so that a flush's contexts leave in one request. Kafka's default limit is 1 MiB.
+        limits = {"max_request_size": LARGEST_RECORD, "max_batch_size": 1_000_000}
         return {**aiokafka_options(self.app.settings), **limits, "acks": "all", "enable_idempotence": True}
 
     async def enqueue(

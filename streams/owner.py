@@ -15,10 +15,13 @@ from ctxstream.streams.builder import Build, Outcome
 from ctxstream.streams.convoy import Convoy
 from ctxstream.streams.flush import Waiter
 from ctxstream.streams.pipeline import Pipeline
-from ctxstream.streams.sender import Sender
+from ctxstream.streams.sender import record_of
+from ctxstream.streams.shortcut import Shortcut
 from ctxstream.streams.windows import Name
 
 REPLY_SECONDS = 15
+
+Reply = asyncio.Future[Outcome]
 
 _PROCESS = secrets.token_urlsafe(9)
 _counter = itertools.count()
@@ -29,31 +32,29 @@ def fresh_id() -> str:
 
 
 class Owner:
-    def __init__(self, pipeline: Pipeline, sender: Sender) -> None:
-        self._sender = sender
-        self._pipeline = pipeline
+    def __init__(self, pipeline: Pipeline, shortcut: Shortcut) -> None:
+        self.pipeline = pipeline
+        self.convoy = Convoy(self._send)
+        self._shortcut = shortcut
         self._services = pipeline.services
-        self._convoy = Convoy()
-        pipeline.observers.append(lambda flush: self._convoy.arrived() if flush.replies else None)
+        pipeline.observers.append(lambda flush: self.convoy.arrived() if flush.replies else None)
 
     def owns(self, name: Name) -> bool:
-        return self._services.locate(*name) in self._pipeline.tenure.partitions
+        return self._services.locate(*name) in self.pipeline.tenure.partitions
 
     def in_memory(self, name: Name) -> Conversation | None:
         """It may be ahead of Postgres by one flush, so act on it only with `if_version`."""
-        return self._pipeline.windows.rows.get(name)
+        return self.pipeline.windows.rows.get(name)
 
     async def apply(self, event: Event, options: ContextOptions | None = None) -> Outcome:
         """Sends the event through Kafka, and returns once its flush is durable."""
-        tenure = self._pipeline.tenure
-        reply: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
+        tenure = self.pipeline.tenure
+        reply: Reply = asyncio.get_running_loop().create_future()
         request = event.request = fresh_id()
         tenure.waiters[request] = Waiter(reply, options)
         tenure.deadlines[reply] = time.monotonic() + REPLY_SECONDS
+        self.convoy.join((event, reply))
         try:
-            if departure := self._convoy.join():
-                await departure.wait()
-            (await self._sender.enqueue(event)).add_done_callback(partial(_fail_undelivered, reply))
             return await reply
         finally:
             tenure.waiters.pop(request, None)
@@ -64,16 +65,24 @@ class Owner:
             # Whose conversation it is decides what later events do, so a replay has to learn it from the log.
             named = UserNamed(tenant=name[0], conversation=name[1], user=options.user, creates=bool(options.input))
             return await self.apply(named, options)
-        tenure = self._pipeline.tenure
-        reply: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
+        tenure = self.pipeline.tenure
+        reply: Reply = asyncio.get_running_loop().create_future()
         tenure.deadlines[reply] = time.monotonic() + REPLY_SECONDS
-        self._pipeline.submit(Build(name, options, reply))
+        self.pipeline.submit(Build(name, options, reply))
         try:
             return await reply
         finally:
             del tenure.deadlines[reply]
 
+    async def _send(self, waiting: tuple[Event, Reply]) -> None:
+        event, reply = waiting
+        if not reply.done():
+            topic, key, value, partition = record_of(self._services, event)
+            delivery = await self.pipeline.app.producer.enqueue(topic, key, value, partition)
+            delivery.add_done_callback(partial(self._delivered, key, value, reply))
 
-def _fail_undelivered(reply: asyncio.Future[Outcome], delivery: asyncio.Future[Any]) -> None:
-    if (delivery.cancelled() or delivery.exception()) and not reply.done():
-        reply.set_exception(Unavailable("Kafka is unavailable", retry_after=1))
+    def _delivered(self, key: bytes, value: bytes, reply: Reply, delivery: asyncio.Future[Any]) -> None:
+        if not (delivery.cancelled() or delivery.exception()):
+            self._shortcut.take(key, value, delivery.result())
+        elif not reply.done():
+            reply.set_exception(Unavailable("Kafka is unavailable", retry_after=1))

@@ -73,6 +73,8 @@ class Pipeline:
         partition = tenure.partitions[part.partition]
         for arrival in arrivals:
             record, incoming = arrival.record, arrival.incoming
+            if record.offset < partition.fetched:
+                continue  # It took the shortcut.
             home = locate(incoming.event.tenant, incoming.event.conversation) if incoming else part.partition
             if record.offset < partition.committed:
                 if home == part.partition:

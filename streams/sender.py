@@ -21,9 +21,6 @@ class Sender:
         self._services = services
         self.ends: dict[int, int] = {}  # Past the last record that `send` wrote to each partition.
 
-    async def enqueue(self, event: Event) -> asyncio.Future[Any]:
-        return await self._producer.enqueue(*self._record(event))
-
     async def send(self, event: Event) -> Any:
         """Returns the record's partition and offset once Kafka has it."""
         (record,) = await self.send_all([event])
@@ -33,10 +30,12 @@ class Sender:
     async def send_all(self, events: Iterable[Event]) -> list[Any]:
         try:
             async with asyncio.timeout(DELIVERY_SECONDS):
-                return await self._producer.send_in_order(map(self._record, events))
+                return await self._producer.send_in_order(record_of(self._services, event) for event in events)
         except (KafkaError, TimeoutError) as error:
             raise Unavailable("Kafka is unavailable", retry_after=1) from error
 
-    def _record(self, event: Event) -> tuple[str, bytes, bytes, int]:
-        name = (event.tenant, event.conversation)
-        return self._services.topics.events, event_key(*name), encode(event), self._services.locate(*name)
+
+def record_of(services: Services, event: Event) -> tuple[str, bytes, bytes, int]:
+    """Topic, key, value and partition."""
+    name = (event.tenant, event.conversation)
+    return services.topics.events, event_key(*name), encode(event), services.locate(*name)

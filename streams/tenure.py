@@ -40,7 +40,7 @@ class Partition:
         return max(0, self.end - self.committed)
 
     def note(self, part: PartitionFetch) -> None:
-        self.fetched, self.end = part.position, part.end
+        self.fetched, self.end = max(self.fetched, part.position), max(self.end, part.end)
         if part.records:
             self.last_offset = max(self.last_offset, part.records[-1].offset)
             self.last_at = max(self.last_at, *[record.timestamp for record in part.records])

@@ -12,7 +12,8 @@ from ctxstream.streams.event_log import resize_of
 from ctxstream.streams.faust_internals import Fetch
 from ctxstream.streams.flush import Flush
 from ctxstream.streams.pipeline import FLUSH_BYTES, Pipeline
-from ctxstream.streams.tenure import MOST_OWED
+from ctxstream.streams.shortcut import Shortcut
+from ctxstream.streams.tenure import MOST_OWED, Tenure
 from ctxstream.streams.windows import Name
 
 _BYTES_BETWEEN_YIELDS = 32 * 1024
@@ -21,8 +22,9 @@ _CHANGELOG_SECONDS = 1.0
 
 
 class WindowAgent:
-    def __init__(self, pipeline: Pipeline) -> None:
+    def __init__(self, pipeline: Pipeline, shortcut: Shortcut) -> None:
         self._pipeline = pipeline
+        self._shortcut = shortcut
         self._changed: dict[Name, Conversation] = {}
         self._job_requested = asyncio.Event()
         self._job_partition = 0
@@ -35,10 +37,12 @@ class WindowAgent:
             consumer.room.clear()
             while self._pipeline.continuity.in_doubt or len(self._pipeline.tenure.owed) > MOST_OWED:
                 await asyncio.sleep(0.02)
-            read = await _read(fetch)
+            read = await _read(fetch, self._pipeline.tenure) if fetch.seeks == consumer.seeks else []
             if fetch.seeks == consumer.seeks:
                 for part, arrivals in zip(fetch.parts, read, strict=True):
                     self._pipeline.receive(part, arrivals)
+                    self._shortcut.note_fetched(arrivals)
+                await self._shortcut.rest()
             if self._pipeline.tenure.arrived_bytes <= FLUSH_BYTES:
                 consumer.room.set()
 
@@ -79,7 +83,7 @@ class WindowAgent:
                 self._job_requested.set()
 
 
-async def _read(fetch: Fetch) -> list[list[Arrival]]:
+async def _read(fetch: Fetch, tenure: Tenure) -> list[list[Arrival]]:
     """Overlaps with the flush that is under way. A large fetch has its tokens counted on another core."""
     large = sum(record.serialized_value_size for part in fetch.parts for record in part.records) > _LARGE_FETCH_BYTES
     read: list[list[Arrival]] = []
@@ -87,7 +91,7 @@ async def _read(fetch: Fetch) -> list[list[Arrival]]:
     for part in fetch.parts:
         read.append(arrivals := [])
         for record in part.records:
-            if record.value or not resize_of(record):
+            if record.offset >= tenure.partitions[part.partition].fetched and not resize_of(record):
                 arrivals.append(read_record(record, counted=not large))
             if (since_yield := since_yield + record.serialized_value_size) > _BYTES_BETWEEN_YIELDS:
                 since_yield = 0

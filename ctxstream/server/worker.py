@@ -29,7 +29,6 @@ from ctxstream.streams.app import Supervisor, start_summarizer, start_windows
 from ctxstream.streams.erasure import Eraser
 from ctxstream.streams.faust_internals import App
 from ctxstream.streams.metrics import Metrics
-from ctxstream.streams.owner import Owner
 from ctxstream.streams.pipeline import Pipeline
 from ctxstream.streams.retention import apply_retention
 from ctxstream.streams.sender import Sender
@@ -117,7 +116,8 @@ class Worker:
         await self.services.changes.connected.wait()
         self.keys.peer_secret = await self.services.database.run(peer_secret)
         if role != "summarizer":
-            self.pipeline = await start_windows(self.services, self.url, self.supervisor, self.usage)
+            self.forwarder.owner = await start_windows(self.services, self.url, self.supervisor, self.usage)
+            self.pipeline = self.forwarder.owner.pipeline
             self.pipeline.observers.append(self.metrics.note_flush)
             self._apps.append(self.pipeline.app)
         if role != "window":
@@ -127,8 +127,6 @@ class Worker:
         self.sender = Sender(self._apps[0].producer, self.services)
         self.eraser = Eraser(self.services, self.sender)
         self.supervisor.spawn(self.usage.run(), apply_retention(self.services.database, self.eraser))
-        if self.pipeline:
-            self.forwarder.owner = Owner(self.pipeline, self.sender)
 
     async def _drain(self, runner: web.AppRunner) -> None:
         """Finishes the requests under way, then leaves the groups so that others take over at once."""
