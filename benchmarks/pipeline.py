@@ -13,8 +13,8 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 
 from benchmarks.measure import busy_seconds, percentile, print_table, split_stack
 from benchmarks.workload import messages, recount
+from ctxstream.partitioner import locator
 from ctxstream.settings import Settings
-from ctxstream.streams.topics import locator
 
 CONVERSATIONS = 1000
 PARTITIONS = Settings().partitions

@@ -11,6 +11,9 @@ from ctxstream.models.messages import Message
 from ctxstream.models.names import Id, Name
 from ctxstream.models.policy import NamedPolicy
 
+# On the reply to a request that was forwarded: `TENANT/PARTITIONS`, from which a caller can tell partitions apart.
+NOT_OWNER_HEADER = "X-Ctxstream-Not-Owner"
+
 
 class Request(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     pass

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ctxstream.core.rollout import TenantPolicies
 from ctxstream.llm.summarizer import make_summarizer
+from ctxstream.partitioner import locator
 from ctxstream.settings import Settings
 from ctxstream.store.changes import Change, ChangeFeed
 from ctxstream.store.database import Database
@@ -12,7 +13,7 @@ from ctxstream.store.scope import Scope
 from ctxstream.streams.cache import Cache
 from ctxstream.streams.event_log import LogWatch
 from ctxstream.streams.retriever import Retriever
-from ctxstream.streams.topics import Topics, locator
+from ctxstream.streams.topics import Topics
 
 
 class Services:

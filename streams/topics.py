@@ -1,21 +1,15 @@
-"""The topics, and the partition on which a conversation belongs."""
+"""The topics and their settings."""
 
-from collections.abc import Callable
 from contextlib import closing, suppress
-from functools import lru_cache
 
-from aiokafka.partitioner import murmur2
 from kafka import KafkaAdminClient
 from kafka.errors import TopicAlreadyExistsError
 
 from ctxstream.kafka_options import kafka_python_options
-from ctxstream.models.events import event_key
 from ctxstream.settings import Settings
 from ctxstream.streams.faust_internals import LARGEST_RECORD
 
 _HOUR_MS = 3_600_000
-
-Locate = Callable[[str, str], int]
 
 
 class Topics:
@@ -40,16 +34,6 @@ class Topics:
             self.dead_letters: {**expiring, **large},
             self.windows: {**compacted},
         }
-
-
-def locator(partitions: int) -> Locate:
-    """Agrees with the default partitioner of Java's client, aiokafka and kafka-python."""
-
-    @lru_cache(maxsize=65_536)
-    def locate(tenant: str, conversation: str) -> int:
-        return int(murmur2(event_key(tenant, conversation)) & 0x7FFFFFFF) % partitions
-
-    return locate
 
 
 def create_topics(settings: Settings, partitions: int) -> int:

@@ -19,6 +19,7 @@ from ctxstream.core.keys import conversation_key
 from ctxstream.core.rollout import TenantPolicies
 from ctxstream.models.errors import Conflict, CtxstreamError
 from ctxstream.models.events import ConversationErased, MessagesAppended, MessagesReviewed, SummaryCommitted
+from ctxstream.partitioner import locator
 from ctxstream.settings import Settings
 from ctxstream.store import history, record
 from ctxstream.store.database import Database
@@ -32,7 +33,7 @@ from ctxstream.streams.cache import Cache
 from ctxstream.streams.event_log import RESIZE_HEADER, resize_headers, resize_of
 from ctxstream.streams.flush import Poison
 from ctxstream.streams.setup import migrate
-from ctxstream.streams.topics import Topics, locator
+from ctxstream.streams.topics import Topics
 from ctxstream.streams.windows import Name, Windows
 
 T = TypeVar("T")

@@ -7,12 +7,12 @@ from ctxstream.core.incoming import read_event
 from ctxstream.models import codec
 from ctxstream.models.errors import InvalidInput
 from ctxstream.models.events import event_key
+from ctxstream.partitioner import locator
 from ctxstream.settings import Settings
 from ctxstream.store.database import Database
 from ctxstream.store.dead_letters import take_dead_letter
 from ctxstream.store.partitions import count_partitions
 from ctxstream.store.snapshot import allow_pauses
-from ctxstream.streams.topics import locator
 
 
 def resend(settings: Settings, database: Database, name: str, corrected: bytes | None = None) -> None:

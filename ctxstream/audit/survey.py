@@ -10,9 +10,9 @@ from ctxstream.models import codec
 from ctxstream.models.errors import CtxstreamError
 from ctxstream.models.events import ConversationErased
 from ctxstream.models.record import BLOB_KEY
+from ctxstream.partitioner import Locate
 from ctxstream.streams.arrivals import origin_of, own_origin, read_record
 from ctxstream.streams.erasure import NO_NAME
-from ctxstream.streams.topics import Locate
 from ctxstream.streams.windows import Name
 
 _BLOB = BLOB_KEY.encode()

@@ -4,7 +4,7 @@ import asyncio
 from functools import cached_property
 from typing import TYPE_CHECKING, Self, TypeVar
 
-from ctxstream.client.exchange import CONNECT_SECONDS, NoReply, Reply, Request, Steps
+from ctxstream.client.exchange import CONNECT_SECONDS, NoReply, Reply, Request, Steps, reply_of
 from ctxstream.client.operations import Operations
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ class AsyncClient(Operations):
                     async for piece in response.content.iter_any():
                         request.sink(piece)
                     return Reply(200, b"", None)
-                return Reply(response.status, await response.read(), response.headers.get("Retry-After"))
+                return reply_of(response.status, await response.read(), response.headers)
         except (aiohttp.ClientError, TimeoutError) as error:
             sent = not isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
             untrusted = isinstance(error, aiohttp.ClientConnectorCertificateError)

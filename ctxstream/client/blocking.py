@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import urllib3
 from urllib3.exceptions import ConnectTimeoutError, HTTPError, SSLError
 
-from ctxstream.client.exchange import CONNECT_SECONDS, NoReply, Reply, Request, Steps
+from ctxstream.client.exchange import CONNECT_SECONDS, NoReply, Reply, Request, Steps, reply_of
 from ctxstream.client.operations import Operations
 
 T = TypeVar("T")
@@ -60,7 +60,7 @@ class Client(Operations):
                 for piece in response.stream():
                     request.sink(piece)
                 return Reply(200, b"", None)
-            return Reply(response.status, response.data, response.headers.get("Retry-After"))
+            return reply_of(response.status, response.data, response.headers)
         except HTTPError as error:
             untrusted = isinstance(error, SSLError) and "CERTIFICATE_VERIFY_FAILED" in str(error)
             reason = str(error.__cause__ or error)

@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 from urllib.parse import quote, urlencode, urlsplit
@@ -10,7 +10,8 @@ from urllib.parse import quote, urlencode, urlsplit
 import msgspec
 
 from ctxstream.client.messages import to_json
-from ctxstream.models.api import Problem
+from ctxstream.client.steering import Steering
+from ctxstream.models.api import NOT_OWNER_HEADER, Problem
 from ctxstream.models.errors import CtxstreamError, InvalidInput, Unavailable
 from ctxstream.settings import Settings, SettingsError
 
@@ -37,6 +38,11 @@ class Reply(NamedTuple):
     status: int
     body: bytes
     retry_after: str | None
+    forwarded: str | None = None
+
+
+def reply_of(status: int, body: bytes, headers: Mapping[str, str]) -> Reply:
+    return Reply(status, body, headers.get("Retry-After"), headers.get(NOT_OWNER_HEADER))
 
 
 class NoReply(NamedTuple):
@@ -116,7 +122,7 @@ class Caller:
         self._settings = msgspec.structs.replace(Settings.from_environment(), **overrides)
         self._settings.require("url")
         self._servers = [_server(one) for one in self._settings.url.split(",")]
-        self._current = random.randrange(len(self._servers))
+        self._steering = Steering(len(self._servers))
         self._headers = {key: _headers(getattr(self._settings, key)) for key in ("api_key", "admin_key")}
         self._timeout = timeout
         self._retry_for = retry_for
@@ -128,6 +134,7 @@ class Caller:
         kind: type[T],
         body: object = None,
         *,
+        owner_of: str | None = None,
         key: str = "api_key",
         repeatable: bool = True,
         long_job: bool = False,
@@ -139,11 +146,13 @@ class Caller:
         timeout = max(self._timeout, _LONG_JOB_SECONDS) if long_job else self._timeout
         deadline, failures, maybe_done = None, 0, False
         while True:
-            index = self._current
+            index = self._steering.worker_for(owner_of)
             server = self._servers[index]
             outcome = yield Request(method, server, target, self._headers[key], data, timeout, sink)
             assert outcome is not None
             if isinstance(outcome, Reply):
+                if outcome.forwarded:
+                    self._steering.forwarded(index, owner_of, outcome.forwarded)
                 if outcome.status < 300:
                     return _decode(outcome.body, kind, server)
                 if outcome.status == 404 and maybe_done and method == "DELETE" and kind is type(None):
@@ -152,7 +161,7 @@ class Caller:
             if error.status not in (429, 503) or (isinstance(outcome, NoReply) and outcome.final):
                 raise error
             if error.status == 503:
-                self._current = (index + 1) % len(self._servers)
+                self._steering.failed(index)
                 maybe_done |= isinstance(outcome, Reply) or outcome.sent
             failures += 1
             pause = min(0.05 * 2 ** min(failures, 5), 1.0) * random.uniform(0.5, 1)

@@ -61,7 +61,9 @@ class Operations(Administration, Records):
         """Stores the messages, all or none, and returns once they are in Postgres."""
         sent = with_ids(messages)
         body = _given(messages=sent, user=user, policy=policy, publish=publish, if_version=if_version)
-        reply = yield from self._call("POST", path(_MESSAGES, conversation), api.AppendReply, body)
+        reply = yield from self._call(
+            "POST", path(_MESSAGES, conversation), api.AppendReply, body, owner_of=conversation
+        )
         return Appended(reply.version, [message["id"] for message in sent])
 
     @operation
@@ -76,7 +78,9 @@ class Operations(Administration, Records):
     ) -> Steps[Context]:
         """Stores the messages and returns the prompt that answers them, in one round trip."""
         body = _given(messages=with_ids(messages), user=user, policy=policy, context=options)
-        return (yield from self._call("POST", path(_MESSAGES, conversation), _Turn, body)).context
+        return (
+            yield from self._call("POST", path(_MESSAGES, conversation), _Turn, body, owner_of=conversation)
+        ).context
 
     @operation
     def enqueue(
@@ -98,7 +102,7 @@ class Operations(Administration, Records):
     ) -> Steps[Context]:
         """The prompt as of now. `input` stands as the current input, and is not stored."""
         body = _given(input=as_messages(input), user=user, policy=policy, **options)
-        return self._call("POST", path(_CONVERSATION + "/context", conversation), Context, body)
+        return self._call("POST", path(_CONVERSATION + "/context", conversation), Context, body, owner_of=conversation)
 
     @operation
     def messages(self, conversation: str, *, after: int = 0, limit: int | None = None) -> Steps[list[Message]]:
@@ -130,16 +134,20 @@ class Operations(Administration, Records):
     @operation
     def edit(self, conversation: str, message: str, /, **changes: Any) -> Steps[api.Changed]:
         """Replaces the given keys of a message, such as `content` or `pinned`."""
-        return self._call("PATCH", path(_MESSAGES + "/{}", conversation, message), api.Changed, changes)
+        return self._call(
+            "PATCH", path(_MESSAGES + "/{}", conversation, message), api.Changed, changes, owner_of=conversation
+        )
 
     @operation
     def retract(self, conversation: str, message: str) -> Steps[None]:
-        return self._call("DELETE", path(_MESSAGES + "/{}", conversation, message), NoneType)
+        return self._call("DELETE", path(_MESSAGES + "/{}", conversation, message), NoneType, owner_of=conversation)
 
     @operation
     def pop(self, conversation: str) -> Steps[Message | None]:
         """Retracts and returns the newest message. After `Unavailable`, it may or may not be gone."""
-        reply = yield from self._call("POST", path(_CONVERSATION + "/pop", conversation), api.Changed, repeatable=False)
+        reply = yield from self._call(
+            "POST", path(_CONVERSATION + "/pop", conversation), api.Changed, owner_of=conversation, repeatable=False
+        )
         return reply.message or None
 
     @operation

@@ -117,6 +117,7 @@ class Forwarder:
         finally:
             self._calls.pop(timeout, None)
         if response.ok:
+            call.forwarded = True
             return body
         raise _as_error(response, body)
 

@@ -12,7 +12,7 @@ import msgspec
 from aiohttp import web
 
 from ctxstream.models import codec, limits
-from ctxstream.models.api import Problem
+from ctxstream.models.api import NOT_OWNER_HEADER, Problem
 from ctxstream.models.errors import CtxstreamError, InvalidInput, TooLarge
 from ctxstream.models.names import Id, Name, is_id
 from ctxstream.store.scope import Scope
@@ -88,6 +88,7 @@ class Call:
     request: web.Request
     scope: Scope  # Of no tenant on admin and public routes.
     held_bytes: int = 0
+    forwarded: bool = False
 
     def path(self, name: str) -> str:
         text = self.request.match_info[name]
@@ -156,16 +157,22 @@ def serve(worker: "Worker", route: Route) -> Callable[[web.Request], Awaitable[w
     async def respond(request: web.Request) -> web.StreamResponse:
         try:
             scope = await worker.keys.authorize(request, route.access)
-            result = await admitted(Call(worker, request, scope))
+            response = _as_response(await admitted(call := Call(worker, request, scope)))
         except CtxstreamError as error:
             return route.on_error(error)
         except Exception as error:
             log.error("%s %s failed", route.method, route.path, exc_info=error)
             return route.on_error(CtxstreamError("internal error"))
-        if type(result) is bytes:
-            return json_response(result)
-        if result is None:
-            return web.Response(status=HTTPStatus.NO_CONTENT)
-        return result if isinstance(result, web.StreamResponse) else json_response(codec.encode(result))
+        if call.forwarded and not response.prepared:
+            response.headers[NOT_OWNER_HEADER] = f"{scope.tenant}/{worker.services.partitions}"
+        return response
 
     return handle
+
+
+def _as_response(result: object) -> web.StreamResponse:
+    if type(result) is bytes:
+        return json_response(result)
+    if result is None:
+        return web.Response(status=HTTPStatus.NO_CONTENT)
+    return result if isinstance(result, web.StreamResponse) else json_response(codec.encode(result))

@@ -11,9 +11,9 @@ from ctxstream.audit import log
 from ctxstream.audit.replay import replay
 from ctxstream.models.errors import Conflict
 from ctxstream.models.tables import metadata
+from ctxstream.partitioner import locator
 from ctxstream.server.worker import run_worker
 from ctxstream.settings import SettingsError
-from ctxstream.streams.topics import locator
 from tests.audit.record import ERASED_TEXT, query, run, state_of
 from tests.deployment import eventually
 from tests.fake_llm import FakeLLM

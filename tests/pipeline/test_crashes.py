@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from ctxstream.local import Worker
-from ctxstream.streams.topics import locator
+from ctxstream.partitioner import locator
 from tests.deployment import eventually
 from tests.pipeline import crashing_worker
 from tests.pipeline.chat import chat

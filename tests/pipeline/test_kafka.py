@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 from kafka import KafkaAdminClient, KafkaProducer
 
-from ctxstream.streams.topics import locator
+from ctxstream.partitioner import locator
 from tests.deployment import eventually
 from tests.pipeline.chat import chat
 
