@@ -67,6 +67,7 @@ async def start_windows(services: Services, url: str, supervisor: Supervisor, us
         pipeline.expire_replies(),
         window.write_changelog(),
         window.wake_summarizers(),
+        builder.erase_late_contexts(),
         owner.convoy.run(),
     )
     return owner

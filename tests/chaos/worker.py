@@ -10,12 +10,13 @@ import sys
 from ctxstream.cli.main import app
 from ctxstream.models.events import SummaryCommitted
 from ctxstream.store.flush import FlushWriter
+from ctxstream.streams.faust_internals import IdempotentProducer
 from ctxstream.streams.sender import Sender
 from tests.chaos.plants import PLANTS
 
 
 def set_traps(prefix):
-    commit, send = FlushWriter.commit, Sender.send
+    commit, send, enqueue = FlushWriter.commit, Sender.send, IdempotentProducer.enqueue
 
     def trap(name, signum):
         try:
@@ -37,7 +38,13 @@ def set_traps(prefix):
             trap("kill-summarizer-after-commit", signal.SIGKILL)
         return await send(self, event)
 
-    FlushWriter.commit, Sender.send = trapped_commit, trapped_send
+    async def trapped_enqueue(self, topic, key, value, *others):
+        delivery = await enqueue(self, topic, key, value, *others)
+        if topic.endswith(".contexts"):
+            trap("freeze-while-publishing", signal.SIGSTOP)
+        return delivery
+
+    FlushWriter.commit, Sender.send, IdempotentProducer.enqueue = trapped_commit, trapped_send, trapped_enqueue
 
 
 if __name__ == "__main__":

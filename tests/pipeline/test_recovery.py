@@ -49,6 +49,24 @@ def test_a_worker_that_wakes_from_a_freeze_publishes_no_old_context(deploy):
         assert versions()[-1] == 3
 
 
+def test_a_context_that_lands_after_its_erasure_is_erased_again(deploy):
+    with deploy(workers=0, session_timeout=2) as deployment:
+
+        def published():
+            return [record.value is not None for record in deployment.records(deployment.topics.contexts)]
+
+        sleeper = deployment.add_worker("window", kind=TrappedWorker)
+        deployment.api.append("c", *chat(2))
+        (trap := sleeper.trap("freeze-while-publishing")).touch()
+        deployment.produce("default", "c", *chat(1, start=2))
+        eventually(lambda: not trap.exists())
+        deployment.api.at(deployment.add_worker("window")).delete("/v1/conversations/c")
+        eventually(lambda: published()[-1:] == [False])
+        before = published()
+        os.kill(sleeper.pid, signal.SIGCONT)
+        eventually(lambda: published() == [*before, True, False])
+
+
 @pytest.mark.parametrize("kind", ["stray", "poison"])
 def test_a_record_that_fits_only_when_compressed_is_dead_lettered(service, api, kind):
     partition = locator(4)(api.tenant, "after")
