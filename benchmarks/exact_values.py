@@ -6,15 +6,12 @@ It starts a local stack. With CTXSTREAM_URL and CTXSTREAM_API_KEY it uses that s
 """
 
 import argparse
-import os
 import re
-import tempfile
 import time
 import uuid
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,7 +19,7 @@ from typing import Any
 import httpx
 
 from benchmarks import data
-from ctxstream.local import Stack
+from benchmarks.measure import service
 from tests.fake_llm import FakeLLM
 
 Json = dict[str, Any]
@@ -43,19 +40,6 @@ def conversations(path: Path, join: int) -> Iterator[tuple[list[Json], list[str]
         messages = [message for row in joined for message in row["messages"] if message["role"] != "system"]
         values = [label["value"] for row in joined for label in row.get("values", ())]
         yield [{k: v for k, v in m.items() if k != "id"} for m in messages], [v for v in values if re.search(r"\d", v)]
-
-
-@contextmanager
-def service() -> Iterator[tuple[str, str]]:
-    if url := os.environ.get("CTXSTREAM_URL"):
-        yield url, os.environ["CTXSTREAM_API_KEY"]
-        return
-    with (
-        FakeLLM(SUMMARY, record=False) as model,
-        tempfile.TemporaryDirectory() as folder,
-        Stack(Path(folder, "stack"), extra_environment=model.environment) as stack,
-    ):
-        yield stack.url, stack.api_key
 
 
 def make_policy(http: httpx.Client, budget: int) -> str:
@@ -103,8 +87,8 @@ def main() -> None:
         parser.error(f"not found: {', '.join(missing)}")
 
     with (
-        service() as (url, key),
-        httpx.Client(base_url=url, headers={"Authorization": f"Bearer {key}"}, timeout=WAIT_SECONDS) as http,
+        FakeLLM(SUMMARY, record=False) as model,
+        service(**model.environment) as http,
         ThreadPoolExecutor(16) as pool,
     ):
         print("| Set | Budget | Conversations | Values | In the prompt | Mean prompt tokens |\n" + "|---" * 6 + "|")

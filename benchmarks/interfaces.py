@@ -6,7 +6,7 @@ import os
 import subprocess
 import sys
 import time
-from functools import partial
+from functools import cache, partial
 from typing import get_args
 
 import urllib3
@@ -22,12 +22,17 @@ from ctxstream.models.context import Format
 from ctxstream.models.policy import Mode
 
 LENGTHS = (200, 20_000)
-REPEATS = 100
+REPEATS = 200
 QUESTION = "What did I tell you earlier about the broken printer?"
 SCHEMA = {"type": "object", "properties": {f"field{n}": {"type": "string", "description": "A value"} for n in range(5)}}
 TOOLS = [{"type": "function", "function": {"name": f"tool{n}", "parameters": SCHEMA}} for n in range(20)]
-script = itertools.cycle(messages("turns", 4000))
 numbers = itertools.count()
+
+
+@cache
+def script(name):
+    """Every conversation gets the same messages."""
+    return itertools.cycle(messages("turns", 4000))
 
 
 def filled(client, length, policy=None):
@@ -43,7 +48,7 @@ def cases(client, http):
     """Yields a label, a policy, a function of the conversation's id, and how often to call it."""
 
     def turn(**options):
-        return lambda name: client.turn(name, next(script), **options)
+        return lambda name: client.turn(name, next(script(name)), **options)
 
     def command(*arguments):
         return lambda name: subprocess.run(
@@ -53,10 +58,10 @@ def cases(client, http):
         )
 
     def plain_turn(name):
-        http("POST", f"/v1/conversations/{name}/messages", json={"messages": [next(script)], "context": {}})
+        http("POST", f"/v1/conversations/{name}/messages", json={"messages": [next(script(name))], "context": {}})
 
     def edit(name):
-        client.edit(name, client.append(name, next(script)).ids[0], content="Changed.")
+        client.edit(name, client.append(name, next(script(name))).ids[0], content="Changed.")
 
     def explain(name):
         http("GET", f"/v1/contexts/{client.context(name).id}/explanation")
@@ -64,11 +69,11 @@ def cases(client, http):
     async def session_turn(name):
         session = sessions.setdefault(name, CtxstreamSession(name))
         await session.get_items()
-        await session.add_items([next(script), next(script)])
+        await session.add_items([next(script(name)), next(script(name))])
 
     def agent_turn(name):
-        agent.invoke({"messages": [next(script)]}, {"configurable": {"thread_id": name}})
-        next(script)
+        agent.invoke({"messages": [next(script(name))]}, {"configurable": {"thread_id": name}})
+        next(script(name))
 
     sessions, loop = {}, asyncio.Runner()
     agent = create_agent(FakeListChatModel(responses=["Noted."]), middleware=[CtxstreamMiddleware()])
@@ -82,7 +87,7 @@ def cases(client, http):
     yield "SDK: a turn with a 100 kB attachment", None, turn(attachments=[QUESTION * 2000]), 20
     yield "SDK: a context with recall", None, partial(client.context, input=QUESTION), REPEATS
     yield "SDK: append, then edit", None, edit, 30
-    yield "SDK: append, then pop", None, lambda name: (client.append(name, next(script)), client.pop(name)), 30
+    yield "SDK: append, then pop", None, lambda name: (client.append(name, next(script(name))), client.pop(name)), 30
     yield "SDK: the state", None, client.conversation, 30
     yield "SDK: 100 messages", None, partial(client.messages, after=100, limit=100), 30
     yield "SDK: a context, then its rebuild", None, lambda name: client.past_context(client.context(name).id), 30
@@ -108,10 +113,10 @@ def main():
             for label, policy, action, repeats in cases(client, http):
                 if len(sys.argv) < 2 or sys.argv[1] in label:
                     actions = [partial(action, filled(client, length, policy)) for length in LENGTHS]
-                    small, large = (median_ms(each, repeats) for each in actions)
+                    small, large = median_ms(actions, repeats)
                     yield label, f"{small:,.1f}", f"{large:,.1f}", f"{large / small:.2f}"
 
-        median_ms(lambda: client.turn("warm-up", next(script)), 4000)
+        median_ms([lambda: client.turn("warm-up", next(script("warm-up")))], 4000)
         print_table(["Median ms", "200 messages", "20,000 messages", "Ratio"], rows())
 
 

@@ -8,8 +8,6 @@ The tenant should hold no documents.
 
 import argparse
 import operator
-import os
-import tempfile
 import time
 import uuid
 from collections.abc import Iterator
@@ -23,29 +21,15 @@ from urllib.parse import quote
 import httpx
 
 from benchmarks.data import rows
+from benchmarks.measure import service
 from ctxstream.core.billing import CACHED_FROM, CACHED_PRICE
 from ctxstream.core.tokens import count
-from ctxstream.local import Stack
 
 Json = dict[str, Any]
 
 MESSAGES_PER_APPEND = 50
 WAIT_SECONDS = 600
 CHAT_BUDGET = 8000
-
-
-@contextmanager
-def service() -> Iterator[httpx.Client]:
-    def client(url: str, key: str) -> httpx.Client:
-        hooks = {"response": [httpx.Response.raise_for_status]}
-        return httpx.Client(base_url=url, headers={"Authorization": f"Bearer {key}"}, timeout=120, event_hooks=hooks)
-
-    if url := os.environ.get("CTXSTREAM_URL"):
-        with client(url, os.environ["CTXSTREAM_API_KEY"]) as http:
-            yield http
-    else:
-        with tempfile.TemporaryDirectory() as folder, Stack(Path(folder, "stack")) as stack:
-            yield client(stack.url, stack.api_key)
 
 
 @contextmanager

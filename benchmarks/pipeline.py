@@ -1,23 +1,22 @@
-"""The Kafka path: draining a backlog into Postgres, the time from append to context, and turns per second."""
+"""The Kafka path: draining a backlog into Postgres, and the time from append to context."""
 
 import argparse
 import secrets
-import statistics
 import time
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager
 
 import msgspec
-import psycopg2
 import uvloop
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 
-from benchmarks.measure import busy_seconds, percentile, print_table, split_stack
-from benchmarks.workload import messages, recount
+from benchmarks.measure import busy_seconds, connect, figures, print_table, split_stack, wait_for, wait_for_summaries
+from benchmarks.workload import in_two_steps, messages, recount
 from ctxstream.partitioner import locator
 from ctxstream.settings import Settings
 
 CONVERSATIONS = 1000
 PARTITIONS = Settings().partitions
+STORED = "SELECT coalesce(sum(message_count), 0) FROM conversations"
 locate = locator(PARTITIONS)
 
 
@@ -35,25 +34,19 @@ async def sender(running):
         yield send
 
 
-def connect(running):
-    connection = psycopg2.connect(running.environment["CTXSTREAM_DATABASE_URL"])
-    connection.autocommit = True
-    return closing(connection)
+def fill(running, histories):
+    async def produce(step):
+        async with sender(running) as send:
+            for name, steps in split.items():
+                for start in range(0, len(steps[step]), 500):
+                    await send(name, type="messages-appended", messages=steps[step][start:][:500], publish=False)
 
-
-def wait_for(running, query, at_least):
-    """Returns each (time, value) that it saw."""
-    seen = []
-    with connect(running) as connection, connection.cursor() as cursor:
-        while not seen or seen[-1][1] < at_least:
-            time.sleep(0.05)
-            cursor.execute(query)
-            seen.append((time.perf_counter(), int(cursor.fetchone()[0])))
-    return seen
-
-
-def wait_for_summaries(running):
-    wait_for(running, "SELECT -count(*) FROM jobs", 0)
+    split = {name: in_two_steps(name, history) for name, history in histories.items()}
+    stored = wait_for(running, STORED, 0)[0][1]
+    for step in (0, 1):
+        uvloop.run(produce(step))
+        wait_for(running, STORED, stored := stored + sum(len(steps[step]) for steps in split.values()))
+        wait_for_summaries(running)
 
 
 def row_per_transaction(running, seconds=4):
@@ -78,12 +71,11 @@ def drain_backlog(running, each=200):
                     await send(conversation, message=script[number] | {"id": f"m{number}"})
 
     prefix, worker = secrets.token_hex(4), running.workers[0]
-    stored = "SELECT coalesce(sum(message_count), 0) FROM conversations"
-    before = wait_for(running, stored, 0)[0][1]
+    before = wait_for(running, STORED, 0)[0][1]
     worker.stop()
     uvloop.run(produce())
     worker.start()
-    seen = [sample for sample in wait_for(running, stored, before + each * CONVERSATIONS) if sample[1] > before]
+    seen = [sample for sample in wait_for(running, STORED, before + each * CONVERSATIONS) if sample[1] > before]
     wait_for_summaries(running)
     return (seen[-1][1] - seen[0][1]) / (seen[-1][0] - seen[0][0])
 
@@ -92,13 +84,6 @@ def turns_through_kafka(running, conversations=CONVERSATIONS, turns=60, filled=1
     """Each conversation sends a user's message, and the next once its context is on `ctx.contexts`."""
     prefix = secrets.token_hex(4)
     scripts = {f"default/{prefix}-{seed}".encode(): messages(seed, turns, ["user"]) for seed in range(conversations)}
-
-    async def fill():
-        async with sender(running) as send:
-            for seed in range(conversations):
-                await send(
-                    f"{prefix}-{seed}", type="messages-appended", messages=messages(-seed, filled), publish=False
-                )
 
     async def talk():
         sent, latencies, samples = {}, [], []
@@ -129,13 +114,12 @@ def turns_through_kafka(running, conversations=CONVERSATIONS, turns=60, filled=1
             prompt = msgspec.json.decode(value)["messages"]
             if not prompt[-1]["content"].endswith(message["content"]) or recount(prompt) > 8000:
                 raise SystemExit("A context is over the budget or lacks its message.")
-        return len(latencies) / elapsed, latencies, cpu / len(latencies)
+        return figures(latencies, elapsed, cpu)
 
-    uvloop.run(fill())
-    stored = f"SELECT coalesce(sum(message_count), 0) FROM conversations WHERE id LIKE '{prefix}-%'"
-    wait_for(running, stored, conversations * filled)
+    fill(running, {f"{prefix}-{seed}": messages(-seed, filled) for seed in range(conversations)})
+    result = uvloop.run(talk())
     wait_for_summaries(running)
-    return uvloop.run(talk())
+    return result
 
 
 def main():
@@ -143,14 +127,11 @@ def main():
     with split_stack() as running:
         drain_backlog(running, each=20)  # Warms up Kafka's JVM.
         baseline, drained = row_per_transaction(running), drain_backlog(running)
-        rate, _, cpu = turns_through_kafka(running)
-        alone = turns_through_kafka(running, conversations=1, turns=2000)[1]
-    median, p99 = statistics.median(alone) * 1000, percentile(alone, 0.99) * 1000
+        alone = turns_through_kafka(running, conversations=1, turns=2000)
     rows = [
         ["psycopg2, one row per transaction", f"{baseline:,.0f} rows/s"],
         ["One worker drains a backlog of 200,000 messages", f"{drained:,.0f} messages/s ({drained / baseline:.1f}x)"],
-        ["Append to context, one conversation", f"median {median:.1f} ms, p99 {p99:.1f} ms"],
-        ["A context for every turn, 1,000 conversations", f"{rate:,.0f} turns/s, {cpu * 1000:.2f} ms of CPU each"],
+        ["Append to context, one conversation", f"median {alone['median']:.1f} ms, p99 {alone['p99']:.1f} ms"],
     ]
     print_table(["Measure", "Result"], rows)
 

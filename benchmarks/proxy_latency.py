@@ -3,16 +3,13 @@
     python -m benchmarks.proxy_latency [--turns 60] [--histories 20 200 2000 20000]
 
 Each turn goes through the proxy, and the prompt that the proxy built then goes straight to the same loopback model. The
-difference is what the proxy adds. The benchmark starts a stack and a model of its own, unless CTXSTREAM_URL,
-CTXSTREAM_API_KEY and CTXSTREAM_UPSTREAM_BASE_URL name a running worker and the loopback model behind it.
+difference is what the proxy adds.
 """
 
 import argparse
 import json
-import os
 import time
 import uuid
-from contextlib import contextmanager
 from statistics import median
 
 import urllib3
@@ -27,20 +24,6 @@ LONGEST_RESENT = 5000
 SYSTEM = {"role": "system", "content": "You are a helpful assistant."}
 
 _pool = urllib3.PoolManager(retries=False, timeout=60)
-
-
-@contextmanager
-def service():
-    if url := os.environ.get("CTXSTREAM_URL"):
-        yield Api(url, os.environ["CTXSTREAM_API_KEY"]), os.environ["CTXSTREAM_UPSTREAM_BASE_URL"]
-        return
-    replies = [Reply(each["content"], chunk_delay=0.0003) for each in messages("replies", 1000, ("assistant",))]
-    # The pause between tokens keeps the rest of a reply from competing with its first token.
-    with (
-        FakeLLM(lambda _: replies[model.count % len(replies)], record=False) as model,
-        stack(CTXSTREAM_UPSTREAM_BASE_URL=model.base_url) as running,
-    ):
-        yield Api(running.url, running.api_key), model.base_url
 
 
 def ask(base_url, prompt, headers):
@@ -84,7 +67,13 @@ def main():
     parser.add_argument("--turns", type=int, default=60)
     parser.add_argument("--histories", type=int, nargs="+", default=[20, 200, 2000, 20_000])
     arguments = parser.parse_args()
-    with service() as (api, model_url):
+    # The pause between tokens keeps the rest of a reply from competing with its first token.
+    replies = [Reply(each["content"], chunk_delay=0.0003) for each in messages("replies", 1000, ("assistant",))]
+    with (
+        FakeLLM(lambda _: replies[model.count % len(replies)], record=False) as model,
+        stack(CTXSTREAM_UPSTREAM_BASE_URL=model.base_url) as running,
+    ):
+        api, model_url = Api(running.url, running.api_key), model.base_url
         rows = [
             [f"{length:,}", sends, *measure(api, model_url, length, sends == "whole history", arguments.turns)]
             for sends in ("new message", "whole history")

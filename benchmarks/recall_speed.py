@@ -14,7 +14,8 @@ from statistics import median, quantiles
 
 import httpx
 
-from benchmarks.memory import conversation, load, service
+from benchmarks.measure import service
+from benchmarks.memory import conversation, load
 
 REQUESTS = 200
 CHUNKS_PER_DOCUMENT = 500

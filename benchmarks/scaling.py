@@ -4,12 +4,12 @@ import argparse
 import asyncio
 import secrets
 import statistics
+import sys
 import threading
 import time
-from collections import Counter
-from contextlib import ExitStack, asynccontextmanager, contextmanager
-from functools import partial
-from itertools import count, cycle
+from collections import defaultdict
+from contextlib import asynccontextmanager
+from itertools import count, cycle, product
 
 import aiohttp
 import msgspec
@@ -18,10 +18,10 @@ import urllib3
 import uvloop
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
-from benchmarks.measure import print_table, stack
-from benchmarks.pipeline import PARTITIONS, connect, locate, sender, wait_for, wait_for_summaries
+from benchmarks.measure import medians, more_workers, print_table, stack, wait_for, wait_for_summaries
+from benchmarks.pipeline import PARTITIONS, fill, locate, sender
 from benchmarks.workload import messages
-from ctxstream.local import Worker
+from ctxstream.client import AsyncClient
 
 FOLDED = "SELECT sum(next_offset) FROM partitions"
 HELLO = {"messages": [{"role": "user", "content": "Hello"}], "context": {}}
@@ -36,33 +36,6 @@ def post(running, conversation, body, route="messages"):
 
 def authorization(running):
     return {"Authorization": f"Bearer {running.api_key}"}
-
-
-@contextmanager
-def more_workers(running, how_many):
-    """Yields all workers, and the number of partitions of each."""
-    with ExitStack() as cleanup:
-        logs = [running.dir / "logs" / f"extra-{number}.log" for number in range(how_many)]
-        extra = [cleanup.enter_context(Worker(running.worker_environment, log=log)) for log in logs]
-        wait_for(running, "SELECT count(DISTINCT owner) FROM partitions", 1 + how_many)
-        with connect(running) as connection, connection.cursor() as cursor:
-            cursor.execute("SELECT owner FROM partitions")
-            spread = sorted(Counter(cursor.fetchall()).values())
-        yield [*running.workers, *extra], spread
-
-
-def fill(running, names, each):
-    async def produce():
-        async with sender(running) as send:
-            for seed, name in enumerate(names):
-                for start in range(0, each, 500):
-                    batch = messages(seed + start, min(500, each - start))
-                    await send(name, type="messages-appended", messages=batch, publish=False)
-
-    stored = f"SELECT coalesce(sum(message_count), 0) FROM conversations WHERE tenant = 'default' AND id IN {(*names,)}"
-    uvloop.run(produce())
-    wait_for(running, stored, len(names) * each)
-    wait_for_summaries(running)
 
 
 @asynccontextmanager
@@ -89,17 +62,19 @@ async def kafka_turns(running, workers):
 
 
 @asynccontextmanager
-async def http_turns(running, workers, to_owner=False):
+async def sdk_turns(running, workers):
+    async with AsyncClient([worker.url for worker in workers], running.api_key) as client:
+        yield client.turn
+
+
+@asynccontextmanager
+async def http_turns(running, workers):
     """Requests go to the workers in turn, as from a load balancer, so most are forwarded."""
     urls = cycle(worker.url for worker in workers)
-    owners = {
-        n: each.url for each in workers for n in urllib3.request("GET", each.url + "/healthz").json()["partitions"]
-    }
 
     async def turn(name, message):
         body = encode({"messages": [message], "context": {}})
-        url = owners[locate("default", name)] if to_owner else next(urls)
-        async with session.post(f"{url}/v1/conversations/{name}/messages", data=body) as response:
+        async with session.post(f"{next(urls)}/v1/conversations/{name}/messages", data=body) as response:
             await response.read()
 
     pool = aiohttp.TCPConnector(limit=0)
@@ -116,7 +91,7 @@ def cost_of_turns(running, workers, path, conversations, turns=40):
     """Turns per second, and milliseconds of CPU per turn for the workers, Kafka and Postgres."""
     names = [f"{secrets.token_hex(4)}-{number}" for number in range(conversations)]
     groups = (workers, running.servers.brokers, [running.servers.postgres])
-    fill(running, names, 100)
+    fill(running, {name: messages(-seed, 150) for seed, name in enumerate(names)})
 
     async def talk():
         async def chat(script, name):
@@ -132,20 +107,39 @@ def cost_of_turns(running, workers, path, conversations, turns=40):
         return elapsed, [cpu_seconds(group) - was for group, was in zip(groups, before, strict=True)]
 
     (elapsed, spent), total = uvloop.run(talk()), conversations * turns
-    return total / elapsed, *(1000 * seconds / total for seconds in spent)
+    parts = dict(zip(("workers", "kafka", "postgres"), (1000 * seconds / total for seconds in spent), strict=True))
+    return {"rate": total / elapsed, "all": sum(parts.values()), **parts}
 
 
-def workers(running):
+def workers(running, rounds=3):
     cost_of_turns(running, running.workers, kafka_turns, 200)  # Warms up Kafka's JVM.
-    rows, alone = [], {}
-    paths = {"Kafka": kafka_turns, "HTTP": http_turns, "HTTP, to the owner": partial(http_turns, to_owner=True)}
-    for total in (1, 2, 4):
-        with more_workers(running, total - 1) as (everyone, spread):
+    paths = {"Kafka": kafka_turns, "SDK": sdk_turns, "HTTP, to any worker": http_turns}
+    runs, spread = defaultdict(list), {}
+    for _, total in product(range(rounds), (1, 2, 4)):
+        with more_workers(running, total - 1) as everyone:
+            spread[total] = [
+                len(urllib3.request("GET", each.url + "/healthz").json()["partitions"]) for each in everyone
+            ]
             for label, path in paths.items():
-                rate, ours, kafka, postgres = cost_of_turns(running, everyone, path, 500)
-                cost = f"{ours:.3f} ({ours / alone.setdefault(label, ours) - 1:+.0%})"
-                rows.append([label, total, spread, f"{rate:,.0f}", cost, f"{kafka:.3f}", f"{postgres:.3f}"])
-    print_table(["Path", "Workers", "Partitions each", "Turns/s", "Workers' ms", "Kafka's", "Postgres's"], sorted(rows))
+                runs[label, total].append(cost := cost_of_turns(running, everyone, path, 500))
+                print(label, total, cost, file=sys.stderr)
+
+    def row(label, total):
+        cost, alone = medians(runs[label, total]), medians(runs[label, 1])
+        ours, whole = (f"{cost[key]:.2f} ({cost[key] / alone[key] - 1:+.0%})" for key in ("workers", "all"))
+        return (
+            label,
+            total,
+            spread[total],
+            ours,
+            f"{cost['kafka']:.2f}",
+            f"{cost['postgres']:.2f}",
+            whole,
+            f"{cost['rate']:,.0f}",
+        )
+
+    header = ["Path", "Workers", "Partitions each", "Workers' ms", "Kafka's", "Postgres's", "All three", "Turns/s"]
+    print_table(header, (row(*each) for each in product(paths, spread)))
 
 
 def recovery_seconds(running, history):
@@ -154,10 +148,10 @@ def recovery_seconds(running, history):
         next(name for number in count() if locate("default", name := f"long-{history}-{number}") == partition)
         for partition in range(PARTITIONS)
     ]
-    fill(running, names, history)
+    fill(running, {name: messages(seed, history) for seed, name in enumerate(names)})
     times = []
     for _ in range(3):
-        with more_workers(running, 1) as (everyone, _):
+        with more_workers(running, 1) as everyone:
             start = time.perf_counter()
             everyone[-1].kill()
             if {post(running, name, HELLO) for name in names} != {200}:

@@ -2,11 +2,13 @@
 
 import random
 from functools import cache
+from zlib import crc32
 
 from ctxstream.core.tokens import count
 
 TOKENS = 60
 _POOL = 2000
+_BETWEEN_SUMMARIES = 68  # Messages, under the default policy.
 _NOUNS = """order parcel invoice account password flight hotel ticket refund warranty laptop printer router contract
 meeting report budget schedule garden kitchen recipe bicycle camera museum concert lesson exam doctor insurance
 mortgage apartment neighbour holiday train luggage passport visa server database backup release dashboard customer
@@ -34,6 +36,13 @@ def messages(seed, how_many, roles=("user", "assistant")):
         {"role": (role := roles[number % len(roles)]), "content": picks.choice(_texts(role))}
         for number in range(how_many)
     ]
+
+
+def in_two_steps(conversation, history):
+    """The first step is summarized before the second is sent. Conversations then reach their next summary at different
+    turns, and at the rate of a long run."""
+    cut = len(history) - 1 - crc32(conversation.encode()) % _BETWEEN_SUMMARIES
+    return history[:cut], history[cut:]
 
 
 def recount(prompt):

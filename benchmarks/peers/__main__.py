@@ -7,17 +7,27 @@ import secrets
 import subprocess
 import sys
 import venv
-from contextlib import closing
+from collections import defaultdict
+from itertools import product
 from pathlib import Path
 
-import psycopg2
-
 from benchmarks import pipeline
-from benchmarks.measure import print_table, split_stack
+from benchmarks.measure import connect, medians, more_workers, print_table, split_stack
 from benchmarks.peers.contenders import CONTENDERS, HAND_WRITTEN, LIBRARIES, OURS
 
 ROOT = Path(__file__).parents[2]
 CLIENTS = 32
+THROUGH_KAFKA = "ctxstream, default, through Kafka"
+COLUMNS = {
+    "Turns/s": ("one", "rate", ",.0f"),
+    "p99 ms": ("one", "p99", ",.0f"),
+    "CPU ms per turn": ("one", "cpu", ".2f"),
+    "Two processes: turns/s": ("two", "rate", ",.0f"),
+    "Their p99 ms": ("two", "p99", ",.0f"),
+    "Alone: median ms": ("alone", "median", ".1f"),
+    "Prompt tokens": ("one", "tokens", ",.0f"),
+    "Bytes per turn": ("one", "bytes", ",.0f"),
+}
 
 
 def peers_python(folder):
@@ -28,78 +38,81 @@ def peers_python(folder):
     return python
 
 
-def fresh_database(url):
+def fresh_database(running):
     name = "peer_" + secrets.token_hex(4)
-    with closing(psycopg2.connect(url)) as connection:
-        connection.autocommit = True
+    with connect(running) as connection:
         connection.cursor().execute(f"CREATE DATABASE {name}")
-    return f"{url.rpartition('/')[0]}/{name}"
+    return f"{running.environment['CTXSTREAM_DATABASE_URL'].rpartition('/')[0]}/{name}"
 
 
 def drive(running, python, name, clients, processes, seconds):
-    url = running.environment["CTXSTREAM_DATABASE_URL"]
-    python, url = (sys.executable, url) if name in OURS else (python, fresh_database(url))
-    command = [python, "-m", "benchmarks.peers.driver", name, url, *map(str, (clients, processes, seconds))]
-    environment = os.environ | running.environment
-    result = json.loads(subprocess.run(command, cwd=ROOT, env=environment, stdout=subprocess.PIPE, check=True).stdout)
-    figures = ", ".join(f"{key} {value:.2f}" for key, value in result.items())
-    print(f"{name} (conversations {clients}, processes {processes}): {figures}", file=sys.stderr)
-    return result
+    """A second process is a second caller for a peer, and a second window worker for ctxstream."""
+    ours = name in OURS or name == THROUGH_KAFKA
+    with more_workers(running, processes - 1 if ours else 0, "window") as workers:
+        if name == THROUGH_KAFKA:
+            return pipeline.turns_through_kafka(running)
+        environment = os.environ | running.environment | {"CTXSTREAM_URL": ",".join(each.url for each in workers)}
+        url = environment["CTXSTREAM_DATABASE_URL"] if ours else fresh_database(running)
+        arguments = map(str, (name, url, clients, 1 if ours else processes, seconds))
+        command = [sys.executable if ours else python, "-m", "benchmarks.peers.driver", *arguments]
+        return json.loads(subprocess.run(command, cwd=ROOT, env=environment, stdout=subprocess.PIPE, check=True).stdout)
 
 
-def report(results, through_kafka):
-    header = ["System", "Turns/s", "p99 ms", "CPU ms per turn", "Two processes: turns/s", "p99 ms"]
-    rows = [
-        [name, f"{one['rate']:,.0f}", f"{one['p99']:.0f}", f"{one['cpu']:.2f}"]
-        + ([f"{two['rate']:,.0f}", f"{two['p99']:.0f}"] if two else ["", ""])
-        + [f"{alone['median']:.1f}", f"{one['tokens']:,.0f}", f"{one['bytes']:,.0f}"]
-        for name, (one, two, alone) in results.items()
-    ]
-    print_table([*header, "Alone: median ms", "Prompt tokens", "Bytes per turn"], rows)
+def measure(python, names, rounds, seconds):
+    """Each round runs every system, so that a slow spell of the machine does not fall on one alone."""
+    cases = {"one": (CLIENTS, 1, seconds), "two": (CLIENTS, 2, seconds), "alone": (1, 1, seconds / 4)}
+    runs = {name: defaultdict(list) for name in names}
+    with split_stack() as running:
+        for _, name, case in product(range(rounds), names, cases):
+            if (name, case) != (THROUGH_KAFKA, "alone"):
+                runs[name][case].append(result := drive(running, python, name, *cases[case]))
+                print(name, case, *(f"{key} {value:.2f}" for key, value in result.items()), sep=", ", file=sys.stderr)
+    return {name: {case: medians(each) for case, each in by_case.items()} for name, by_case in runs.items()}
+
+
+def report(results):
+    def cell(result, case, key, format):
+        return f"{result[case][key]:{format}}" if key in result.get(case, ()) else ""
+
+    print_table(
+        ["System", *COLUMNS], ([name, *(cell(each, *at) for at in COLUMNS.values())] for name, each in results.items())
+    )
     if not results.keys() >= {*LIBRARIES, HAND_WRITTEN}:
         return
-    for column, label in enumerate(("one process", "two processes")):
-        best = max((results[name][column] for name in LIBRARIES), key=lambda result: result["rate"])
-        by_hand = results[HAND_WRITTEN][column]["rate"]
-        print(f"\nAgainst peers in {label}:")
-        for name in OURS:
-            ours = results[name][0]
+    for case, label in (("one", "one process"), ("two", "two processes")):
+        best = max((results[name][case] for name in LIBRARIES), key=lambda result: result["rate"])
+        print(f"\nEach in {label}:")
+        for name in (*OURS, THROUGH_KAFKA):
+            ours = results[name][case]
             print(
                 f"- {name}: {ours['rate'] / best['rate']:.1f}x the best library, with {ours['p99'] / best['p99']:.2f} "
-                f"of its p99; {ours['rate'] / by_hand:.2f}x hand-written SQL"
+                f"of its p99; {ours['rate'] / results[HAND_WRITTEN][case]['rate']:.2f}x hand-written SQL"
             )
-        print(
-            f"- ctxstream through Kafka: {through_kafka:,.0f} turns/s, {through_kafka / by_hand:.2f}x hand-written SQL"
-        )
+
+
+def draw(python, results, path):
+    bars = {
+        name + label: [result[case]["rate"], name not in (*LIBRARIES, HAND_WRITTEN)]
+        for name, result in results.items()
+        for case, label in (("one", ""), ("two", ", two processes"))
+    }
+    command = [python, "-m", "benchmarks.peers.chart", path]
+    subprocess.run(command, cwd=ROOT, input=json.dumps(bars).encode(), check=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=5, help="timed, for each measurement")
+    parser.add_argument("--seconds", type=float, default=4, help="timed, for each measurement")
+    parser.add_argument("--rounds", type=int, default=3, help="the figures are medians of so many")
     parser.add_argument("--only", default="", help="run only the systems whose name holds this")
     parser.add_argument("--environment", type=Path, default=ROOT / ".venv-peers", help="where the peers are installed")
     parser.add_argument("--chart", type=Path, default=ROOT / "docs" / "turns.svg")
     arguments = parser.parse_args()
-    python, seconds, results = peers_python(arguments.environment), arguments.seconds, {}
-    with split_stack() as running:
-        for name in (name for name in CONTENDERS if arguments.only in name):
-            results[name] = (
-                drive(running, python, name, CLIENTS, 1, seconds),
-                None if name in OURS else drive(running, python, name, CLIENTS, 2, seconds),
-                drive(running, python, name, 1, 1, seconds / 4),
-            )
-        through_kafka = 0 if arguments.only else pipeline.turns_through_kafka(running)[0]
-    report(results, through_kafka)
+    python = peers_python(arguments.environment)
+    names = [name for name in (*CONTENDERS, THROUGH_KAFKA) if arguments.only in name]
+    report(results := measure(python, names, arguments.rounds, arguments.seconds))
     if not arguments.only:
-        bars = {
-            name + (", two processes" if index else ""): [result["rate"], name in OURS]
-            for name, runs in results.items()
-            for index, result in enumerate(runs[:2])
-            if result
-        }
-        bars["ctxstream, default, through Kafka (1,000 conversations)"] = [through_kafka, True]
-        command = [python, "-m", "benchmarks.peers.chart", arguments.chart]
-        subprocess.run(command, cwd=ROOT, input=json.dumps(bars).encode(), check=True)
+        draw(python, results, arguments.chart)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ axes = figure.subplots()
 colours = ["#1f6feb" if ours else "#9aa4b2" for _, (_, ours) in bars]
 drawn = axes.barh([name for name, _ in bars], [rate for _, (rate, _) in bars], color=colours)
 axes.bar_label(drawn, fmt="{:,.0f}", padding=4)
-axes.set_title("Turns per second, 32 conversations", loc="left")
+axes.set_title("Turns per second", loc="left")
 axes.spines[["top", "right"]].set_visible(False)
 axes.margins(x=0.1)
 figure.savefig(sys.argv[1], metadata={"Date": None})

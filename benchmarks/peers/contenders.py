@@ -11,6 +11,7 @@ import threading
 import uuid
 from functools import cache
 
+from benchmarks.workload import in_two_steps
 from ctxstream.core.tokens import count
 
 BUDGET = 8000
@@ -191,7 +192,7 @@ class HandWritten(Contender):
 
 
 class Ctxstream(Contender):
-    """The async SDK, over HTTP to one worker."""
+    """The async SDK, over HTTP."""
 
     policy = None
 
@@ -203,9 +204,10 @@ class Ctxstream(Contender):
             await self._client.set_policy(self.policy, mode=self.policy)
 
     async def fill(self, conversation, messages):
-        await self._client.append(conversation, messages, policy=self.policy)
-        while (await self._client.conversation(conversation)).pending:
-            await asyncio.sleep(0.05)
+        for step in in_two_steps(conversation, messages):
+            await self._client.append(conversation, step, policy=self.policy)
+            while (await self._client.conversation(conversation)).pending:
+                await asyncio.sleep(0.05)
 
     async def turn(self, conversation, message):
         return (await self._client.turn(conversation, message)).messages

@@ -19,7 +19,7 @@ from contextlib import closing
 import psycopg2
 import uvloop
 
-from benchmarks.measure import busy_seconds, percentile
+from benchmarks.measure import busy_seconds, figures
 from benchmarks.peers.contenders import BUDGET, CONTENDERS
 from benchmarks.workload import messages, recount
 
@@ -124,11 +124,7 @@ def main(name, url, clients, processes, seconds):
         done.append(one_round(turns))
     elapsed, cpu, grown = (sum(each[column] for each in done) for column in range(3))
     latencies = [latency for each in done for part, _ in each[3] for latency in part]
-    result = {
-        "rate": len(latencies) / elapsed,
-        "median": statistics.median(latencies) * 1000,
-        "p99": percentile(latencies, 0.99) * 1000,
-        "cpu": cpu / len(latencies) * 1000,
+    result = figures(latencies, elapsed, cpu) | {
         "bytes": grown / len(latencies),
         "tokens": statistics.mean(size for each in done for _, sizes in each[3] for size in sizes),
     }
