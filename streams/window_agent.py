@@ -72,7 +72,7 @@ class WindowAgent:
             await self._job_requested.wait()
             self._job_requested.clear()
             await producer.enqueue(topic, None, b'{"v":1}', self._job_partition)
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(0.2)  # Jobs that follow closely share a wake-up.
 
     def _note(self, flush: Flush) -> None:
         for name, effects in flush.opened.items():

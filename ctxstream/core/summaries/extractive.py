@@ -39,7 +39,6 @@ _PLEASANTRY = re.compile(
     r"|谢谢|感谢|不客气|抱歉|祝[你您]|很高兴"
 )
 _TOPIC_WORDS = re.compile(r"[^\W\d一-鿿]{5,}|(?<=\w )[A-Z]\w+|\d+|[一-鿿]{3}")
-_ASCII_TOPIC_WORDS = re.compile(r"[A-Za-z_]{5,}|(?<=\w )[A-Z]\w+|[0-9]+", re.ASCII)  # The same, but quicker.
 _SECTION_WORTH = {Section.GOAL: 5, Section.FACTS: 0, Section.PREFERENCES: 5, Section.QUESTIONS: 4, Section.PROMISES: 5}
 
 
@@ -108,7 +107,7 @@ class _Page:
 
 
 def _line(order: int, section: Section, role: str, label: str, sentence: str) -> _Line:
-    topics = frozenset((_ASCII_TOPIC_WORDS if sentence.isascii() else _TOPIC_WORDS).findall(sentence))
+    topics = frozenset(_TOPIC_WORDS.findall(sentence))
     worth = _SECTION_WORTH[section] + min(len(topics), 8) + 2 * (role == "user") - len(sentence) / 80
     return _Line(worth, order, section, label + sentence, topics)
 
