@@ -15,7 +15,8 @@ from urllib.parse import quote
 from msgspec.structs import replace
 
 from benchmarks import data
-from benchmarks.measure import busy_seconds, print_table, stack
+from benchmarks.measure import busy_seconds, print_table
+from benchmarks.stacks import stack
 from ctxstream.audit.replay import replay
 from ctxstream.audit.verify import verify
 from ctxstream.settings import Settings

@@ -19,7 +19,7 @@ from typing import Any
 import httpx
 
 from benchmarks import data
-from benchmarks.measure import service
+from benchmarks.stacks import service
 from tests.fake_llm import FakeLLM
 
 Json = dict[str, Any]

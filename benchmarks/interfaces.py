@@ -13,7 +13,8 @@ import urllib3
 from langchain.agents import create_agent
 from langchain_core.language_models import FakeListChatModel
 
-from benchmarks.measure import median_ms, print_table, stack
+from benchmarks.measure import median_ms, print_table
+from benchmarks.stacks import stack
 from benchmarks.workload import messages
 from ctxstream.client import Client
 from ctxstream.client.langchain import CtxstreamMiddleware

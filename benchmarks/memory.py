@@ -21,7 +21,7 @@ from urllib.parse import quote
 import httpx
 
 from benchmarks.data import rows
-from benchmarks.measure import service
+from benchmarks.stacks import service
 from ctxstream.core.billing import CACHED_FROM, CACHED_PRICE
 from ctxstream.core.tokens import count
 

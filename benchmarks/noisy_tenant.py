@@ -16,7 +16,8 @@ from multiprocessing import get_context
 
 import aiohttp
 
-from benchmarks.measure import percentile, print_table, stack
+from benchmarks.measure import percentile, print_table
+from benchmarks.stacks import stack
 from benchmarks.workload import messages
 from ctxstream.client import Client
 from ctxstream.models.api import TenantLimits

@@ -9,7 +9,8 @@ import msgspec
 import uvloop
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 
-from benchmarks.measure import busy_seconds, connect, figures, print_table, split_stack, wait_for, wait_for_summaries
+from benchmarks.measure import busy_seconds, figures, print_table
+from benchmarks.stacks import connect, split_stack, wait_for, wait_for_summaries
 from benchmarks.workload import in_two_steps, messages, recount
 from ctxstream.partitioner import locator
 from ctxstream.settings import Settings

@@ -14,7 +14,8 @@ from statistics import median
 
 import urllib3
 
-from benchmarks.measure import percentile, print_table, stack
+from benchmarks.measure import percentile, print_table
+from benchmarks.stacks import stack
 from benchmarks.workload import messages
 from tests.deployment import Api, path_of
 from tests.fake_llm import FakeLLM, Reply

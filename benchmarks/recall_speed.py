@@ -14,8 +14,8 @@ from statistics import median, quantiles
 
 import httpx
 
-from benchmarks.measure import service
 from benchmarks.memory import conversation, load
+from benchmarks.stacks import service
 
 REQUESTS = 200
 CHUNKS_PER_DOCUMENT = 500

@@ -18,8 +18,9 @@ import urllib3
 import uvloop
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
-from benchmarks.measure import medians, more_workers, print_table, stack, wait_for, wait_for_summaries
+from benchmarks.measure import medians, print_table
 from benchmarks.pipeline import PARTITIONS, fill, locate, sender
+from benchmarks.stacks import more_workers, stack, wait_for, wait_for_summaries
 from benchmarks.workload import messages
 from ctxstream.client import AsyncClient
 
@@ -175,7 +176,11 @@ def growth(running, conversations=1_000_000, step=100_000):
         uvloop.run(produce(first))
         wait_for(running, FOLDED, before + step)
         sizes.append(f"{worker.memory_info().rss / 1e6:.0f}")
-    print_table(["Conversations", *(f"{n:,}" for n in range(step, conversations + 1, step))], [["Memory, MB", *sizes]])
+    for seeds in (range(first, first + 1000) for first in range(0, 3000, 1000)):  # These fill the recall indexes too.
+        fill(running, {f"summarized-{seed}": messages(seed, 170) for seed in seeds})
+        sizes.append(f"{worker.memory_info().rss / 1e6:.0f}")
+    steps = [*(f"{n:,}" for n in range(step, conversations + 1, step)), "+1,000 long", "+2,000", "+3,000"]
+    print_table(["Conversations", *steps], [["Memory, MB", *sizes]])
     long = recovery_seconds(running, 20_000)
     rows = [["200 messages each", f"{short:.2f}"], [f"20,000 each, beside {conversations:,} others", f"{long:.2f}"]]
     print_table(["History", "Seconds to recover"], rows)

@@ -6,6 +6,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from ctxstream.models import limits
 from ctxstream.models.context import Context, ContextOptions
+from ctxstream.models.errors import CtxstreamError, error_type
 from ctxstream.models.memory import Fact
 from ctxstream.models.messages import Message
 from ctxstream.models.names import Id, Name
@@ -27,6 +28,10 @@ class Problem(Struct, omit_defaults=True):
     status: int
     detail: str
     field: str | None = None
+
+    def as_error(self, retry_after: float | None) -> CtxstreamError:
+        detail = self.detail.removeprefix(f"{self.field}: ")
+        return error_type(self.status)(detail, field=self.field, retry_after=retry_after)
 
 
 class AppendRequest(Request):

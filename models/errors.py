@@ -63,3 +63,11 @@ class Unavailable(CtxstreamError):
 
 class Overloaded(Unavailable):
     """Refused at once, so that no queue grows. Waiting inside the worker would not help."""
+
+
+_BY_STATUS = {kind.status: kind for kind in CtxstreamError.__subclasses__()}
+_BY_STATUS |= {502: Unavailable, 504: Unavailable}  # What a load balancer says of a dead worker.
+
+
+def error_type(status: int) -> type[CtxstreamError]:
+    return _BY_STATUS.get(status, CtxstreamError)

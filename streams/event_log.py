@@ -14,7 +14,7 @@ from kafka.errors import KafkaError, UnknownTopicOrPartitionError, for_code
 
 from ctxstream.core.continuity import Bookmark, Extent, Gap, find_gap
 from ctxstream.kafka_options import kafka_python_options
-from ctxstream.models.errors import Unavailable
+from ctxstream.models.errors import Conflict, Unavailable
 from ctxstream.settings import Settings
 from ctxstream.store.partitions import PartitionRow
 from ctxstream.streams.topics import Topics
@@ -77,6 +77,10 @@ class EventLog:
             extent = Extent(shape.topic_id, starts[n], ends[n], newer.get(n)) if n in ends else None
             findings[n] = Finding(extent, find_gap(Bookmark(n, row.topic_id, row.next_offset, row.last_offset), extent))
         return findings
+
+    def refuse_while_workers_run(self, groups: list[str]) -> None:
+        if any(group["members"] for group in self.admin.describe_groups(groups).values()):
+            raise Conflict("workers are running; stop them first (a killed one counts until its session times out)")
 
     def close(self) -> None:
         if admin := self.__dict__.pop("admin", None):

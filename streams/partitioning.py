@@ -45,9 +45,7 @@ def add_partitions(settings: Settings, total: int) -> None:
             homes = store.count_partitions(connection)
         if total < (least := max(homes + 1, log.shape().partitions)):
             raise InvalidInput(f"give the new number of partitions in all, which is at least {least}")
-        groups = log.admin.describe_groups([topics.window_group, topics.summarizer_group])
-        if any(group["members"] for group in groups.values()):
-            raise Conflict("workers are running; stop them first (a killed one counts until its session times out)")
+        log.refuse_while_workers_run([topics.window_group, topics.summarizer_group])
         for row, (extent, gap) in _state(database, log):
             if gap:
                 raise Conflict(gap.explanation)

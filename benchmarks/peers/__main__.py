@@ -12,8 +12,9 @@ from itertools import product
 from pathlib import Path
 
 from benchmarks import pipeline
-from benchmarks.measure import connect, medians, more_workers, print_table, split_stack
+from benchmarks.measure import medians, print_table
 from benchmarks.peers.contenders import CONTENDERS, HAND_WRITTEN, LIBRARIES, OURS
+from benchmarks.stacks import connect, more_workers, split_stack
 
 ROOT = Path(__file__).parents[2]
 CLIENTS = 32

@@ -18,6 +18,7 @@ from ctxstream.core.search import intent as intents
 from ctxstream.core.search.history import History
 from ctxstream.core.search.recall import Recall, recall
 from ctxstream.core.summaries.draft import extractive_summary
+from ctxstream.core.summaries.material import summarizable
 from ctxstream.core.triggers import summary_due
 from ctxstream.core.units import seq_of
 from ctxstream.llm.summarizer import Summarizer
@@ -151,7 +152,7 @@ class _Run:
 
     def _summarize(self, through: int) -> None:
         previous = self._window.summary
-        covered = self._between(previous.through if previous else 0, through)
+        covered = summarizable(self._between(previous.through if previous else 0, through), self._window.state())
         summary = extractive_summary(previous, covered, self._policy) if covered else previous
         self._outcome.summaries += 1
         self._outcome.summarized_tokens += sum(entry.cost for entry in covered)

@@ -13,6 +13,8 @@ from typing import IO, Any
 from ctxstream.models import limits
 from ctxstream.models.errors import CtxstreamError, InvalidInput, TooLarge
 
+_NOT_UTF8 = "not UTF-8 text; save the file with the encoding UTF-8"
+
 
 @contextmanager
 def located(place: object) -> Iterator[None]:
@@ -22,7 +24,7 @@ def located(place: object) -> Iterator[None]:
     except CtxstreamError as error:
         raise type(error)(f"{place}: {error}") from None
     except UnicodeDecodeError:
-        raise InvalidInput(f"{place}: not UTF-8 text; save the file with the encoding UTF-8") from None
+        raise InvalidInput(f"{place}: {_NOT_UTF8}") from None
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InvalidInput(f"{place}: not a whole gzip file ({error})") from None
     except RecursionError:
@@ -40,8 +42,13 @@ def read_text(path: Path) -> str:
         text = as_text(file, path).read(limits.REQUEST_BYTES + 1)
     if len(text) > limits.REQUEST_BYTES:
         raise TooLarge(f"the limit is {limits.REQUEST_BYTES:,} bytes")
+    return without_nul(text)
+
+
+def without_nul(text: str) -> str:
+    """UTF-16 with no byte-order mark decodes as UTF-8 that is full of NULs."""
     if "\0" in text:
-        raise InvalidInput("not UTF-8 text; save the file with the encoding UTF-8")
+        raise InvalidInput(_NOT_UTF8)
     return text
 
 

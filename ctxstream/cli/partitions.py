@@ -4,8 +4,8 @@ from typing import Annotated
 
 from typer import Argument, Context, Exit, Typer
 
+from ctxstream.cli.connection import load_settings
 from ctxstream.cli.terminal import print_table, say
-from ctxstream.settings import Settings
 
 app = Typer(rich_markup_mode=None)
 
@@ -17,7 +17,7 @@ def show(context: Context) -> None:
         return
     from ctxstream.streams.partitioning import read_state
 
-    state = read_state(Settings.from_environment())
+    state = read_state(load_settings())
     print_table(
         ["Partition", "State", "Offset", "Unread", "Last owner"],
         (
@@ -41,7 +41,7 @@ def accept() -> None:
     """Give up the records that Kafka has lost, and let halted partitions go on. Workers may be running."""
     from ctxstream.streams.partitioning import accept_gaps
 
-    moved = accept_gaps(Settings.from_environment())
+    moved = accept_gaps(load_settings())
     for number, offset in moved.items():
         say(f"Partition {number} goes on from offset {offset}.")
     if not moved:
@@ -53,5 +53,5 @@ def add(total: Annotated[int, Argument(min=2, max=10_000, help="The new number o
     """Spread conversations over more partitions. Pause producers and stop all workers first."""
     from ctxstream.streams.partitioning import add_partitions
 
-    add_partitions(Settings.from_environment(), total)
+    add_partitions(load_settings(), total)
     say(f"There are {total} partitions now. Start the workers, restart producers, and take a backup.")

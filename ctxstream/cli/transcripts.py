@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO, Any
 
-from ctxstream.cli.files import located, parse_json
+from ctxstream.cli.files import located, parse_json, without_nul
 from ctxstream.client.messages import is_system, to_json
 from ctxstream.models import limits
 from ctxstream.models.errors import InvalidInput, TooLarge
@@ -59,9 +59,7 @@ def _records(text: IO[str], default_id: str) -> Iterator[tuple[str, Any]]:
 def _bounded(text: str) -> str:
     if len(text) > CONVERSATION_CHARACTERS:
         raise TooLarge(f"a line, or a file that is one array, may have {CONVERSATION_CHARACTERS:,} characters")
-    if "\0" in text:
-        raise InvalidInput("not UTF-8 text; save the file with the encoding UTF-8")
-    return text
+    return without_nul(text)
 
 
 def _transcript(place: str, record: Any) -> Transcript:

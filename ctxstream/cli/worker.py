@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 
 from typer import Option
 
+from ctxstream.cli.connection import load_settings
 from ctxstream.cli.terminal import say
-from ctxstream.settings import Settings
 
 
 def worker(
@@ -23,7 +23,7 @@ def worker(
     from ctxstream.server.logs import configure_logs
     from ctxstream.server.worker import WorkerFailed, run_worker
 
-    settings = Settings.from_environment()
+    settings = load_settings()
     configure_logs(settings.log_level)
     status = 0
     try:
@@ -39,4 +39,4 @@ def migrate() -> None:
     """Create or upgrade the schema and the topics."""
     from ctxstream.streams import setup
 
-    say(f"The schema and the topics are up to date, with {setup.migrate(Settings.from_environment())} partitions.")
+    say(f"The schema and the topics are up to date, with {setup.migrate(load_settings())} partitions.")

@@ -12,15 +12,13 @@ import msgspec
 from ctxstream.client.messages import to_json
 from ctxstream.client.steering import Steering
 from ctxstream.models.api import NOT_OWNER_HEADER, Problem
-from ctxstream.models.errors import CtxstreamError, InvalidInput, Unavailable
+from ctxstream.models.errors import CtxstreamError, InvalidInput, Unavailable, error_type
 from ctxstream.settings import Settings, SettingsError
 
 T = TypeVar("T")
 
 CONNECT_SECONDS = 3.0
 _LONG_JOB_SECONDS = 600.0
-_ERRORS: dict[int, type[CtxstreamError]] = {error.status: error for error in CtxstreamError.__subclasses__()}
-_ERRORS |= {502: Unavailable, 504: Unavailable}  # What a load balancer says of a dead worker.
 
 
 @dataclass(slots=True, repr=False)
@@ -93,15 +91,12 @@ def _error(outcome: Reply | NoReply, server: str) -> CtxstreamError:
         return Unavailable(f"no reply from {server} ({outcome.reason})")
     retry_after = outcome.retry_after or ""
     seconds = float(retry_after) if retry_after.replace(".", "", 1).isdecimal() else None
-    kind = _ERRORS.get(outcome.status, CtxstreamError)
     try:
-        problem = msgspec.json.decode(outcome.body, type=Problem)
+        return msgspec.json.decode(outcome.body, type=Problem).as_error(seconds)
     except (msgspec.DecodeError, UnicodeDecodeError):
         # A 404 from some other server must not pass for "no such conversation".
-        kind = CtxstreamError if outcome.status == 404 else kind
+        kind = CtxstreamError if outcome.status == 404 else error_type(outcome.status)
         return kind(f"{server} answered with HTTP {outcome.status}", retry_after=seconds)
-    detail = problem.detail.removeprefix(f"{problem.field}: ")
-    return kind(detail, field=problem.field, retry_after=seconds)
 
 
 class Caller:

@@ -21,7 +21,7 @@ class OnnxModel:
 
     def __init__(self, name: str) -> None:
         if not all(map(find_spec, ("onnxruntime", "tokenizers", "huggingface_hub"))):
-            raise SettingsError("A local embedding or reranking model needs `pip install 'ctxstream[embeddings]'`.")
+            raise SettingsError("A local embedding or reranking model needs ctxstream's extra `embeddings`.")
         self._name = name
         self._lock = threading.Lock()
         self._session: Any = None

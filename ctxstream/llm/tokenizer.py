@@ -25,7 +25,7 @@ def _load(source: str) -> Callable[[str], int]:
         from huggingface_hub import hf_hub_download
         from tokenizers import Tokenizer
     except ImportError:
-        raise SettingsError("CTXSTREAM_TOKENIZERS needs `pip install 'ctxstream[tokenizers]'`.") from None
+        raise SettingsError("CTXSTREAM_TOKENIZERS needs ctxstream's extra `tokenizers`.") from None
     path = Path(source).expanduser()
     path = path / "tokenizer.json" if path.is_dir() else path
     try:

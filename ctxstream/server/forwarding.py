@@ -23,8 +23,6 @@ from ctxstream.streams.services import Services
 
 PATIENCE_SECONDS = 15
 
-_ERRORS = {kind.status: kind for kind in CtxstreamError.__subclasses__()}
-
 
 class Remote(NamedTuple):
     """The request as another worker takes it."""
@@ -137,5 +135,4 @@ def _as_error(response: aiohttp.ClientResponse, body: bytes) -> CtxstreamError:
     wait = response.headers.get("Retry-After")
     if told.status == Unavailable.status and wait is None:
         return _NotTaken(told.detail, retry_after=1)
-    detail = told.detail.removeprefix(f"{told.field}: ")
-    return _ERRORS.get(told.status, CtxstreamError)(detail, field=told.field, retry_after=float(wait) if wait else None)
+    return told.as_error(float(wait) if wait else None)

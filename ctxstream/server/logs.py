@@ -47,8 +47,8 @@ def configure_logs(level: str) -> None:
     handler.addFilter(_Repeats())
     logging.basicConfig(level=_LIBRARY_LEVEL, handlers=[handler], force=True)
     logging.getLogger("ctxstream").setLevel(level)
-    # Every rebalance, which is routine, draws warnings from the first; the second reports each late timer.
-    for name in ("aiokafka.consumer.group_coordinator", "mode"):
+    # Every rebalance, which is routine, draws warnings from the first; the others report each late timer.
+    for name in ("aiokafka.consumer.group_coordinator", "mode", "kafka.net.selector"):
         logging.getLogger(name).setLevel(logging.ERROR)
 
 

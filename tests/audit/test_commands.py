@@ -34,8 +34,8 @@ def test_a_past_prompt_is_found_by_version_or_time(api, command):
 
 
 def test_what_if_predicts_what_the_service_then_does(api, command):
-    messages = [system("Be brief."), user("The locker code is heron."), *chat(90, 30, start=1)]
-    messages += [user("What did I say the locker code was?"), *chat(6, start=91)]
+    messages = [system("Be brief. Refunds over $500 need approval."), user("The locker code is heron.")]
+    messages += [*chat(90, 30, start=1), user("What did I say the locker code was?"), *chat(6, start=91)]
     api.put("/v1/policies/small", {"budget": 2000})
     api.append("c", *messages, publish=False)
 
