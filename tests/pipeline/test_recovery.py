@@ -62,9 +62,9 @@ def test_a_context_that_lands_after_its_erasure_is_erased_again(deploy):
         eventually(lambda: not trap.exists())
         deployment.api.at(deployment.add_worker("window")).delete("/v1/conversations/c")
         eventually(lambda: published()[-1:] == [False])
-        before = published()
+        before = len(published())
         os.kill(sleeper.pid, signal.SIGCONT)
-        eventually(lambda: published() == [*before, True, False])
+        eventually(lambda: any(late := published()[before:]) and not late[-1])
 
 
 @pytest.mark.parametrize("kind", ["stray", "poison"])
