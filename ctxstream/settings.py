@@ -37,7 +37,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     host: str = "127.0.0.1"
     advertised_url: str = ""
-    window_memory_mb: Positive = 384
+    window_memory_mb: Positive = 256
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
 
     llm_base_url: str = ""

@@ -3,13 +3,15 @@
 import asyncio
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable
+from time import monotonic
 from typing import Generic, TypeVar
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 
 MEGABYTE = 1024 * 1024
-_BYTES_PER_KEY = 300
+_BYTES_PER_KEY = 400
+_IN_USE_SECONDS = 60
 
 
 class WeighedCache(Generic[K, V]):
@@ -18,7 +20,7 @@ class WeighedCache(Generic[K, V]):
     def __init__(self, limit: int, weigh: Callable[[V], int]) -> None:
         self._limit = limit
         self._weigh = weigh
-        self._held: OrderedDict[K, tuple[V, int]] = OrderedDict()
+        self._held: OrderedDict[K, tuple[V, int, float]] = OrderedDict()  # With its weight and last use.
         self._loads: dict[K, asyncio.Task[V]] = {}
         self.weight = 0
 
@@ -27,12 +29,14 @@ class WeighedCache(Generic[K, V]):
         return key in self._held or key in self._loads
 
     @property
-    def nearly_full(self) -> bool:
-        return self.weight > 0.9 * self._limit
+    def crowded(self) -> bool:
+        """Nearly full, and even the value that would go next is in use."""
+        return self.weight > 0.9 * self._limit and monotonic() - next(iter(self._held.values()))[2] < _IN_USE_SECONDS
 
     def get(self, key: K) -> V | None:
         if (held := self._held.get(key)) is None:
             return None
+        self._held[key] = (held[0], held[1], monotonic())
         self._held.move_to_end(key)
         return held[0]
 
@@ -41,7 +45,7 @@ class WeighedCache(Generic[K, V]):
         self._release(key)
         while self._held and self.weight + weight > self._limit:
             self._release(next(iter(self._held)))
-        self._held[key] = (value, weight)
+        self._held[key] = (value, weight, monotonic())
         self.weight += weight
 
     async def load(self, key: K, loader: Callable[[], Awaitable[V]]) -> V:

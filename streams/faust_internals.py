@@ -108,6 +108,7 @@ class BatchConsumer(faust_consumer.Consumer):
             heartbeat_interval_ms=int(min(settings.session_timeout / 6, 0.5) * 1000),
             max_poll_interval_ms=2**31 - 1,  # A Postgres outage is waited out.
             max_partition_fetch_bytes=512 * 1024,
+            fetch_max_bytes=2 * 1024 * 1024,  # Or a backlog's memory would grow with the number of partitions.
             **aiokafka_options(settings),
         )
         await self._kafka.start()

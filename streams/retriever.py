@@ -82,7 +82,7 @@ class _Search:
 class Retriever:
     def __init__(self, database: Database, settings: Settings, summarizer: Summarizer) -> None:
         self._summarizer = summarizer
-        self._histories = Histories(database, 256 * MEGABYTE)
+        self._histories = Histories(database, 224 * MEGABYTE)
         self._profiles = Profiles(database, 24 * MEGABYTE)
         self._libraries = Libraries(database, 80 * MEGABYTE, 16 * MEGABYTE)
         self._semantics = Semantics(database, settings)

@@ -43,10 +43,10 @@ class Histories:
         return history
 
     def is_crowded_out(self, conversation: Conversation) -> bool:
-        return self.cache.nearly_full and conversation.key not in self.cache
+        return self.cache.crowded and conversation.key not in self.cache
 
     def keep_up(self, conversation: Conversation, *, start: bool) -> None:
-        if conversation.key in self.cache or (start and not self.cache.nearly_full):
+        if conversation.key in self.cache or (start and not self.cache.crowded):
             self.peek(conversation)
 
     async def current(self, conversation: Conversation) -> History:

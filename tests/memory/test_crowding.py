@@ -1,7 +1,9 @@
+import time
 from contextlib import closing
 
 from ctxstream.core.assembly import Wants
 from ctxstream.core.conversation import Conversation
+from ctxstream.core.search.history import History
 from ctxstream.llm.summarizer import make_summarizer
 from ctxstream.models.policy import Policy
 from ctxstream.settings import Settings
@@ -9,7 +11,7 @@ from ctxstream.store.database import Database
 from ctxstream.streams.retriever import RECALL_SKIPPED, Retriever
 
 
-def test_with_memory_full_only_a_question_about_the_past_loads_an_index():
+def test_while_indexes_in_use_fill_memory_only_a_question_about_the_past_loads_another(monkeypatch):
     conversation = Conversation("t", "c")
     conversation.progress.last_seq, conversation.window.first_seq = 500, 400
 
@@ -19,6 +21,8 @@ def test_with_memory_full_only_a_question_about_the_past_loads_an_index():
     with closing(Database("postgresql:///never-connected")) as database:
         retriever = Retriever(database, Settings(), make_summarizer(Settings()))
         assert lookup("I am still waiting for order 48213.") is None
-        retriever._histories.cache.weight = 10**12
+        retriever._histories.cache.put("another", History(text_bytes=10**12))
         assert lookup("I am still waiting for order 48213.").notes == (RECALL_SKIPPED,)
         assert lookup("Where did I park?") is None
+        monkeypatch.setattr("ctxstream.streams.cache.monotonic", lambda: time.monotonic() + 61)
+        assert lookup("I am still waiting for order 48213.") is None
