@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -56,7 +57,10 @@ def _files(paths: list[Path]) -> Iterator[Path]:
 def list_() -> None:
     """List the documents."""
     documents = (document for page in pages(connect().documents) for document in page.documents)
-    rows = ((one.id, one.title, one.chunks, one.updated_at) for one in documents)
+    rows = (
+        (one.id, one.title, one.chunks, f"{datetime.fromisoformat(one.updated_at):%Y-%m-%d %H:%M %Z}")
+        for one in documents
+    )
     print_table(("Document", "Title", "Chunks", "Updated"), rows)
 
 

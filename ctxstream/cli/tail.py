@@ -59,7 +59,7 @@ def tail(
 ) -> None:
     """Follow the contexts that are published to Kafka."""
     with suppress(KeyboardInterrupt), published_contexts(load_settings(), from_start=from_start) as contexts:
-        say("Waiting for contexts. Ctrl-C stops.", "dim", to=err)
+        say("Waiting for contexts, other than those that HTTP callers take in a reply. Ctrl-C stops.", "dim", to=err)
         wanted = (one for one in contexts if id in (None, one.conversation) and tenant in (None, one.tenant))
         for context in islice(wanted, count):
             if json:
