@@ -13,7 +13,7 @@ import urllib3
 from langchain.agents import create_agent
 from langchain_core.language_models import FakeListChatModel
 
-from benchmarks.measure import median_ms, print_table
+from benchmarks.measure import median_ms, print_table, stored_bytes
 from benchmarks.stacks import stack
 from benchmarks.workload import messages
 from ctxstream.client import Client
@@ -43,6 +43,14 @@ def filled(client, length, policy=None):
     while client.conversation(name).pending:
         time.sleep(0.05)
     return name
+
+
+def bytes_per_turn(client, length, conversations=20, turns=200):
+    names = [filled(client, length) for _ in range(conversations)]
+    before = stored_bytes(url := os.environ["CTXSTREAM_DATABASE_URL"])
+    for _, name in itertools.product(range(turns), names):
+        client.turn(name, next(script(name)))
+    return (stored_bytes(url) - before) / (conversations * turns)
 
 
 def cases(client, http):
@@ -119,6 +127,8 @@ def main():
 
         median_ms([lambda: client.turn("warm-up", next(script("warm-up")))], 4000)
         print_table(["Median ms", "200 messages", "20,000 messages", "Ratio"], rows())
+        if len(sys.argv) < 2:
+            print("\nBytes in Postgres per turn:", *(f"{bytes_per_turn(client, length):,.0f}" for length in LENGTHS))
 
 
 if __name__ == "__main__":

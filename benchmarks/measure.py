@@ -1,16 +1,24 @@
-"""Times, CPU time and tables of them."""
+"""Times, CPU time, bytes stored and tables of them."""
 
 import itertools
 import statistics
 import time
+from contextlib import closing
 
 import psutil
+import psycopg2
 
 
 def busy_seconds():
     """Of all processes, so that clients, Kafka and Postgres all count."""
     times = psutil.cpu_times()
     return times.user + times.system + times.nice + getattr(times, "irq", 0) + getattr(times, "softirq", 0)
+
+
+def stored_bytes(url):
+    with closing(psycopg2.connect(url)) as connection, connection.cursor() as cursor:
+        cursor.execute("SELECT coalesce(sum(pg_total_relation_size(relid)), 0) FROM pg_stat_user_tables")
+        return int(cursor.fetchone()[0])
 
 
 def percentile(values, share):

@@ -14,12 +14,10 @@ import statistics
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
-import psycopg2
 import uvloop
 
-from benchmarks.measure import busy_seconds, figures
+from benchmarks.measure import busy_seconds, figures, stored_bytes
 from benchmarks.peers.contenders import BUDGET, CONTENDERS
 from benchmarks.workload import messages, recount
 
@@ -81,12 +79,6 @@ def serve(pipe, *arguments):
     while True:
         method, *arguments = pipe.recv()
         pipe.send(getattr(clients, method)(*arguments))
-
-
-def stored_bytes(url):
-    with closing(psycopg2.connect(url)) as connection, connection.cursor() as cursor:
-        cursor.execute("SELECT coalesce(sum(pg_total_relation_size(relid)), 0) FROM pg_stat_user_tables")
-        return int(cursor.fetchone()[0])
 
 
 def main(name, url, clients, processes, seconds):
