@@ -66,7 +66,7 @@ def is_filler(text: str) -> bool:
 
 
 def is_instruction(text: str) -> bool:
-    return _has(_spaced(text), _INSTRUCTION, _CHINESE_INSTRUCTION)
+    return has_cue(_spaced(text), _INSTRUCTION, _CHINESE_INSTRUCTION)
 
 
 def score(role: str, text: str) -> float:
@@ -81,12 +81,12 @@ def score(role: str, text: str) -> float:
         text = f"{text[:_SCANNED_AT_EACH_END]}\n{text[-_SCANNED_AT_EACH_END:]}"
     text = _spaced(text)
     if role != "user":
-        return 0.6 if _has(text, _EXACT, _CHINESE_EXACT) else ORDINARY
-    if _has(text, _INSTRUCTION, _CHINESE_INSTRUCTION):
+        return 0.6 if has_cue(text, _EXACT, _CHINESE_EXACT) else ORDINARY
+    if has_cue(text, _INSTRUCTION, _CHINESE_INSTRUCTION):
         return 0.9
-    if _has(text, _PERSONAL, _CHINESE_PERSONAL):
+    if has_cue(text, _PERSONAL, _CHINESE_PERSONAL):
         return 0.85
-    if _has(text, _EXACT, _CHINESE_EXACT):
+    if has_cue(text, _EXACT, _CHINESE_EXACT):
         return EXACT
     return 0.55 if _DIGIT.search(text) else ORDINARY
 
@@ -95,5 +95,5 @@ def _spaced(text: str) -> str:
     return " " + text.lower().replace("\n", "\n ")
 
 
-def _has(text: str, english: re.Pattern[str], chinese: re.Pattern[str]) -> bool:
+def has_cue(text: str, english: re.Pattern[str], chinese: re.Pattern[str]) -> bool:
     return bool(english.search(text) or (not text.isascii() and chinese.search(text)))

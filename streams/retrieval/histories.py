@@ -74,7 +74,8 @@ class Histories:
         history = self.cache.get(key)
         if not history or history.version > version:
             return _EMPTY
-        if (seq := progress.first_rewritten(history.version)) is not None and seq <= history.through:
+        if progress.rewritten_since(history.version, history.through):
+            seq = progress.first_rewritten(history.version)
             self.cache.put(key, history := history.before(seq, version) if seq else _EMPTY)
         return history
 

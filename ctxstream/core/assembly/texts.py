@@ -59,10 +59,8 @@ def as_quote(entry: Entry) -> Recalled:
 
 
 def quote_label(quote: Recalled) -> str:
-    by_id = 0 < len(quote.id) <= _LONGEST_ID
-    label = f"{quote.speaker[:64]} {quote.id}" if by_id else f"{quote.speaker[:64]} #{quote.seq}"
-    harmless = quote.speaker.isalnum() and (not by_id or quote.id.isalnum())
-    return (label if harmless else defuse(one_line(label).lstrip("/ "))) + ":\n"
+    reference = quote.id if 0 < len(quote.id) <= _LONGEST_ID else f"#{quote.seq}"
+    return defuse(one_line(f"{quote.speaker[:64]} {reference}").lstrip("/ ")) + ":\n"
 
 
 @lru_cache(maxsize=4096)

@@ -5,7 +5,7 @@ from enum import IntEnum
 from itertools import filterfalse
 from typing import NamedTuple
 
-from ctxstream.core.importance import is_filler
+from ctxstream.core.importance import has_cue, is_filler
 from ctxstream.core.search.terms import terms
 
 _READ_AT_EACH_END = 600
@@ -114,7 +114,7 @@ def read(text: str) -> Intent:
     if not questions:
         return _remark(text, lower)
     asked = " ".join(questions)
-    if _RECOLLECTS.search(f" {lower}") or (not lower.isascii() and _CHINESE_RECOLLECTS.search(lower)):
+    if has_cue(f" {lower}", _RECOLLECTS, _CHINESE_RECOLLECTS):
         return Intent(Need.PAST, text, asked)
     if _SEEKS_ADVICE.search(asked):
         return Intent(Need.QUESTION, text, lower)  # Good advice rests on what is known of the asker's situation.
@@ -151,7 +151,7 @@ def _asks(sentence: str) -> bool:
 
 
 def _remark(text: str, lower: str) -> Intent:
-    if _CITES.search(f" {lower}") or (not lower.isascii() and _CHINESE_CITES.search(lower)):
+    if has_cue(f" {lower}", _CITES, _CHINESE_CITES):
         return Intent(Need.PERSONAL, text)
     if len(lower) <= _LONGEST_FRAGMENT and not _CLAUSE.search(lower):
         return Intent(Need.MENTION, text)  # A search phrase.

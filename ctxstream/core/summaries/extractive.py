@@ -163,5 +163,5 @@ def _section(sentence: str, entry: Entry, *, answered: bool) -> Section | None:
         return None
     if _PLEASANTRY.match(lower) or importance.is_filler(sentence):
         return None
-    promises = entry.role != "user" and (_PROMISE.search(lower) or (not latin and _CHINESE_PROMISE.search(lower)))
+    promises = entry.role != "user" and importance.has_cue(lower, _PROMISE, _CHINESE_PROMISE)
     return Section.PROMISES if promises else Section.FACTS
